@@ -1,0 +1,18 @@
+"""The one error that the product raises for input it refuses."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Input that the product refuses. The message names the cause and the fix."""
+
+
+def nearest(name: str, known: Sequence[str]) -> str:
+    """A sentence that points from a mistyped name to the known ones."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    if match := get_close_matches(name.casefold(), folded, n=1):
+        return f"Did you mean {folded[match[0]]}?"
+    if not known:
+        return "There are none."
+    return f"Choose from: {', '.join(known[:12])}{', ...' if len(known) > 12 else '.'}"

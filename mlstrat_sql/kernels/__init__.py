@@ -1,0 +1,1 @@
+"""The two compiled loops: walking trees and summing randomization draws."""
