@@ -1,0 +1,65 @@
+"""The one form that every learner is stored in: intercept + linear part + weighted trees."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.trees import Floats, Trees
+
+if TYPE_CHECKING:
+    from mlstrat_sql.kernels.trees import PackedTrees
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    intercept: float
+    slopes: Floats
+    # What a missing or infinite feature adds in place of slope * feature; NaN if unknown.
+    fallbacks: Floats
+    trees: Trees
+
+    def __post_init__(self) -> None:
+        if len(self.slopes) != len(self.fallbacks):
+            raise InputError("The linear part's arrays differ in length.")
+        if not (np.isfinite(self.intercept) and np.isfinite(self.slopes).all()):
+            raise InputError("The model has a coefficient that is not finite.")
+        self.trees.validate(self.width)
+
+    @property
+    def width(self) -> int:
+        return len(self.slopes)
+
+    def predict(self, features: Floats) -> Floats:
+        """Scores for the columns of `features`, which has one row for each feature."""
+        if len(features) != self.width:
+            raise ValueError(f"Expected {self.width} features, not {len(features)}.")
+        scores = np.full(features.shape[1], self.intercept, dtype=np.float64)
+        # Term by term, because a matrix product's rounding depends on the batch.
+        with np.errstate(invalid="ignore", over="ignore"):
+            for index in np.flatnonzero((self.slopes != 0) | (self.fallbacks != 0)):
+                values = features[index]
+                terms = self.slopes[index] * values
+                scores += np.where(np.isfinite(values), terms, self.fallbacks[index])
+        if len(self.trees.sizes):
+            from mlstrat_sql.kernels.trees import add_trees
+
+            add_trees(self._packed, features, scores)
+        return scores
+
+    def rescaled(self, scale: float, shift: float) -> "Predictor":
+        """The predictor of scale * score + shift."""
+        return Predictor(
+            intercept=self.intercept * scale + shift,
+            slopes=self.slopes * scale,
+            fallbacks=self.fallbacks * scale,
+            trees=replace(self.trees, weights=self.trees.weights * scale),
+        )
+
+    @cached_property
+    def _packed(self) -> "PackedTrees":
+        from mlstrat_sql.kernels.trees import pack
+
+        return pack(self.trees)

@@ -1,0 +1,159 @@
+"""A model as bytes. docs/models.md describes the format, which every later release must read."""
+
+import json
+import os
+import struct
+import uuid
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.covariates import KINDS, Covariate
+from mlstrat_sql.learning.predictor import Predictor
+from mlstrat_sql.learning.trees import Floats, Trees
+
+FORMAT_VERSION = 1
+MAGIC = b"MLSTRAT\0"
+PREFIX = struct.Struct("<8sII")  # The magic, the format version and the length of the header.
+CHECKSUM = struct.Struct("<I")
+
+LINEAR_ARRAYS = {"slopes": "<f8", "fallbacks": "<f8"}
+TREE_ARRAYS = {
+    "sizes": "<i4",
+    "weights": "<f8",
+    "feature": "<i4",
+    "value": "<f8",
+    "missing_left": "u1",
+}
+
+
+class Contents(NamedTuple):
+    """Everything that a model consists of."""
+
+    learner: str
+    covariates: tuple[Covariate, ...]
+    predictor: Predictor
+    r2: float | None
+    importances: tuple[float | None, ...]
+
+    @classmethod
+    def of(
+        cls,
+        learner: str,
+        covariates: tuple[Covariate, ...],
+        predictor: Predictor,
+        gains: Floats | None,
+        r2: float | None,
+    ) -> "Contents":
+        """Turns the gains of features into the shares of the covariates that they came from."""
+        if gains is None:
+            return cls(learner, covariates, predictor, r2, (None,) * len(covariates))
+        owners = np.arange(len(covariates)).repeat([covariate.width for covariate in covariates])
+        shares = np.bincount(owners, gains, len(covariates)) / (gains.sum() or 1)
+        return cls(learner, covariates, predictor, r2, tuple(shares.tolist()))
+
+
+def serialize(contents: Contents) -> bytes:
+    predictor = contents.predictor
+    arrays = {
+        name: getattr(owner, name).astype(dtype)
+        for owner, dtypes in ((predictor, LINEAR_ARRAYS), (predictor.trees, TREE_ARRAYS))
+        for name, dtype in dtypes.items()
+    }
+    header = {
+        "learner": contents.learner,
+        "r2": contents.r2,
+        "intercept": float(predictor.intercept),
+        "covariates": [
+            {"name": one.name, "kind": one.kind, "levels": one.levels, "importance": importance}
+            for one, importance in zip(contents.covariates, contents.importances, strict=True)
+        ],
+        "lengths": {name: len(array) for name, array in arrays.items()},
+    }
+    text = json.dumps(header, allow_nan=False).encode()
+    body = b"".join([PREFIX.pack(MAGIC, FORMAT_VERSION, len(text)), text, *arrays.values()])
+    return body + CHECKSUM.pack(zlib.crc32(body))
+
+
+def deserialize(data: bytes, source: str) -> Contents:
+    """`source` names the bytes in messages."""
+    if len(data) < PREFIX.size + CHECKSUM.size or not data.startswith(MAGIC):
+        raise InputError(f"{source} is not a saved model. Write one with Model.save.")
+    _, version, header_length = PREFIX.unpack_from(data)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{source} is in model format {version}, and this release reads up to format "
+            f"{FORMAT_VERSION}. Upgrade mlstrat-sql."
+        )
+    body = memoryview(data)[: -CHECKSUM.size]
+    try:
+        if CHECKSUM.unpack_from(data, len(body)) != (zlib.crc32(body),):
+            raise InputError("Its checksum does not match.")
+        header_end = PREFIX.size + header_length
+        return _read(json.loads(data[PREFIX.size : header_end]), body[header_end:])
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        cause = error if isinstance(error, InputError) else "Its header is not valid."
+        raise InputError(f"{source} is damaged. {cause} Restore it or refit.") from error
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Readers see the old file or the new one, whenever the writer dies."""
+    draft = path.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _read(header: dict[str, Any], payload: memoryview) -> Contents:
+    arrays: dict[str, Any] = {}
+    offset = 0
+    for name, dtype in (LINEAR_ARRAYS | TREE_ARRAYS).items():
+        length = _typed(header["lengths"][name], int)
+        if not 0 <= length <= len(payload):
+            raise InputError("An array has an impossible length.")
+        arrays[name] = np.frombuffer(payload, dtype, length, offset).copy()
+        offset += arrays[name].nbytes
+    predictor = Predictor(
+        intercept=_typed(header["intercept"], float),
+        trees=Trees(**{name: arrays[name] for name in TREE_ARRAYS}),
+        **{name: arrays[name] for name in LINEAR_ARRAYS},
+    )
+    entries = _typed(header["covariates"], list)
+    covariates = tuple(_read_covariate(entry) for entry in entries)
+    if (
+        offset != len(payload)
+        or not 0 < len(covariates) == len({covariate.name for covariate in covariates})
+        or sum(covariate.width for covariate in covariates) != predictor.width
+    ):
+        raise InputError("Its covariates do not match its arrays.")
+    return Contents(
+        learner=_typed(header["learner"], str),
+        covariates=covariates,
+        predictor=predictor,
+        r2=_typed(header["r2"], float | None),
+        importances=tuple(_typed(entry["importance"], float | None) for entry in entries),
+    )
+
+
+def _read_covariate(entry: dict[str, Any]) -> Covariate:
+    levels = tuple(_typed(level, str | None) for level in _typed(entry["levels"], list))
+    if entry["kind"] not in KINDS or len(set(levels)) < len(levels) or None in levels[:-1]:
+        raise InputError("A covariate is not valid.")
+    return Covariate(_typed(entry["name"], str), entry["kind"], levels)
+
+
+def _typed(value: Any, expected: Any) -> Any:
+    if not isinstance(value, expected):
+        raise TypeError(f"Expected {expected}, not {type(value)}.")
+    # Raises for NaN and for broken Unicode, which Python's JSON reader lets through.
+    if isinstance(value, str | float):
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    return value
