@@ -1,0 +1,94 @@
+"""Fitting one scikit-learn estimator on features that it would refuse or misread as they are.
+
+Each function adapts the features, fits, and folds the adaptation back into the stored arrays, so
+that scoring needs no such step. Features come with one row for each feature.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.utils import get_tags
+
+from mlstrat_sql.learning.estimators import Learned, export
+from mlstrat_sql.learning.predictor import Predictor
+from mlstrat_sql.learning.trees import Floats, Trees
+
+LARGEST = 1e30  # Stands in for infinity; sums of it still fit in float32.
+
+
+def train_linear(estimator: Any, features: Floats, outcome: Floats, *, scale: bool) -> Learned:
+    """A missing or infinite value takes its feature's mean, and an indicator of its own."""
+    known = np.isfinite(features)
+    means = np.sum(features, axis=1, where=known) / known.sum(axis=1).clip(1)
+    gappy = np.flatnonzero(~known.all(axis=1))
+    design = np.vstack([np.where(known, features, means[:, None]), ~known[gappy]])
+    centres, spreads = design.mean(axis=1), design.std(axis=1)
+    # A constant's spread is rounding error, which scaling would blow up into a feature.
+    varies = spreads > 1e-13 * np.abs(centres)
+    shifts, factors = np.zeros(len(design)), np.ones(len(design))
+    if scale:
+        shifts, factors = centres, np.divide(1, spreads, out=np.zeros(len(design)), where=varies)
+        design -= shifts[:, None]
+        design *= factors[:, None]
+    line = export(estimator.fit(design.T, outcome)).predictor
+    coefficients = line.slopes * factors
+    width = len(features)
+    fallbacks = coefficients[:width] * means
+    fallbacks[gappy] += coefficients[width:]
+    explained = (coefficients * spreads) ** 2
+    explained[gappy] += explained[width:]
+    intercept = line.intercept - float(np.sum(coefficients * shifts))
+    predictor = Predictor(intercept, coefficients[:width], fallbacks, Trees.join([]))
+    return Learned(predictor, explained[:width])
+
+
+def train_trees(estimator: Any, features: Floats, outcome: Floats) -> Learned:
+    """Where the estimator cannot take a feature's NULLs, they stand in as its largest value."""
+    missing = np.isnan(features)
+    rows, gaps = len(outcome), missing.sum(axis=1)
+    if isinstance(estimator, HistGradientBoostingRegressor):
+        design = features.copy()
+        # Binning fails on a feature that has no value left in the rows that it samples.
+        filled = rows - gaps < min(max(30, rows / 2000), rows / 2)
+    else:
+        design = features.clip(-LARGEST, LARGEST)
+        filled = (gaps > 0) & (not get_tags(estimator).input_tags.allow_nan)
+    fills = np.max(design, axis=1, where=~missing, initial=0) + 1
+    np.copyto(design, fills[:, None], where=missing & filled[:, None])
+    predictor, gains = export(estimator.fit(design.T, outcome))
+    trees = predictor.trees
+    rerouted = (trees.feature >= 0) & filled[trees.feature]
+    missing_left = np.where(rerouted, fills[trees.feature] <= trees.value, trees.missing_left)
+    return Learned(replace(predictor, trees=replace(trees, missing_left=missing_left)), gains)
+
+
+def train_trees_on_ranks(estimator: Any, features: Floats, outcome: Floats) -> Learned:
+    """Splits depend only on order, and ranks keep all of it.
+
+    Given the values, scikit-learn's forests would round timestamps to two minutes, take anything
+    within 1e-7 for equal, and refuse infinities.
+    """
+    ranks = np.full(features.shape, np.nan)
+    boundaries = []
+    for values, feature_ranks in zip(features, ranks, strict=True):
+        known = ~np.isnan(values)
+        distinct, feature_ranks[known] = np.unique(values[known], return_inverse=True)
+        boundaries.append(_between(distinct))
+    predictor, gains = train_trees(estimator, ranks, outcome)
+    trees = predictor.trees
+    counts = np.array([len(between) for between in boundaries])
+    splits = np.flatnonzero(trees.feature >= 0)
+    feature = trees.feature[splits]
+    last_rank_left = np.minimum(trees.value[splits], counts[feature] - 1).astype(np.int64)
+    value = trees.value.copy()
+    value[splits] = np.concatenate(boundaries)[(counts.cumsum() - counts)[feature] + last_rank_left]
+    return Learned(replace(predictor, trees=replace(trees, value=value)), gains)
+
+
+def _between(distinct: Floats) -> Floats:
+    """A threshold after each sorted value: halfway to the next, and infinity after the last."""
+    lower, upper = distinct[:-1], distinct[1:]
+    halfway = lower.clip(-LARGEST, LARGEST) / 2 + upper.clip(-LARGEST, LARGEST) / 2
+    return np.append(np.where((lower <= halfway) & (halfway < upper), halfway, lower), np.inf)
