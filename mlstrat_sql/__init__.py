@@ -1,5 +1,23 @@
 """Machine-learning stratified experiments, from design to analysis."""
 
+from mlstrat_sql import polars_namespace as _polars_namespace  # noqa: F401  (adds df.mlstrat)
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.model import Model
+from mlstrat_sql.operations.analyze import analyze
+from mlstrat_sql.operations.assign import assign
+from mlstrat_sql.operations.fit import fit
+from mlstrat_sql.operations.randomization_test import randomization_test
+from mlstrat_sql.sql.render import to_sql
+from mlstrat_sql.warehouse import Warehouse, connect
 
-__all__ = ["InputError"]
+__all__ = [
+    "InputError",
+    "Model",
+    "Warehouse",
+    "analyze",
+    "assign",
+    "connect",
+    "fit",
+    "randomization_test",
+    "to_sql",
+]

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+# Starts a refusal that is raised inside SQL or dbt, to tell it from the engine's own errors.
+MARK = "mlstrat: "
+
 
 class InputError(ValueError):
     """Input that the product refuses. The message names the cause and the fix."""

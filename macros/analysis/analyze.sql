@@ -1,0 +1,78 @@
+{# The effect of each arm on each metric, against the control: see docs/analyze.md. #}
+{% macro analyze(data, unit=none, metrics=none, arm='arm', control='control', block='block', score=none, covariates=[], method='auto', cluster=none, missing='error', estimand='population', alpha=0.05, seed=0) %}
+{% do mlstrat.seed_prefix(seed) %}
+{% set method = mlstrat.one_of('method', method, ['auto', 'difference', 'cuped']) %}
+{% set estimand = mlstrat.one_of('estimand', estimand, ['population', 'sample']) %}
+{% set given = mlstrat.study(unit, metrics, arm, control, block, score, covariates, cluster, missing) %}
+{% set study = mlstrat.without_adjustment(given) if method == 'difference' else given %}
+{% if method == 'cuped' and study.predictors | length == 0 %}
+    {% do mlstrat.refuse('The method cuped has nothing to adjust for. Give covariates or a score.') %}
+{% endif %}
+with {{ mlstrat.experiment_steps(data, study) }},
+{{ mlstrat.block_weight_steps() }},
+{% if study.cluster is not none %}
+weighted_clusters as (
+    select c.*, b.share / case when c.treated = 1 then b.n1 else b.n0 end as weight
+    from compared as c
+    join block_counts as b on b.comparison = c.comparison and b.block = c.block
+),
+{{ mlstrat.per_person_step('per_person', 'weighted_clusters', study.outcomes + study.predictors, 'comparison, treated', 'weight') }},
+{% endif %}
+{# A slope needs ten degrees of freedom. In a single block, CUPED fits the score's. #}
+{{ mlstrat.score_steps('compared' if study.cluster is none else 'per_person', study, study.outcomes, 'comparison, treated', 'sum(units) >= 12 and (select blocks from totals) > 1') }},
+{{ mlstrat.cuped_steps(study, estimand) if study.predictors | length > 0 else mlstrat.unadjusted_steps(study) }},
+{{ mlstrat.blocked_difference_steps(study, estimand) }},
+standard_errors {{ mlstrat.as_materialized() }} (
+    select
+        *,
+        case when design_error > rounding then sqrt(variance) end as std_error,
+        case when design_error > rounding then effect / sqrt(variance) end as t,
+        case when abs(control_mean) > rounding then control_mean end as lift_base
+    from estimates
+),
+{{ mlstrat.student_t_steps('tails', 'standard_errors', ['comparison', 'metric', 'relative'], mlstrat.level(alpha)) }},
+margins as (
+    select s.*, tails.p_value, tails.critical * s.std_error as margin
+    from standard_errors as s
+    left join tails on tails.comparison = s.comparison and tails.metric = s.metric and tails.relative = s.relative
+)
+select
+    {{ mlstrat.metric_name('e.metric', study) }} as metric,
+    arms.arm,
+    e.effect,
+    e.effect - e.margin as ci_lower,
+    e.effect + e.margin as ci_upper,
+    case when e.variance >= 0 and abs(e.effect) <= e.rounding then 1 else e.p_value end as p_value,
+    e.std_error,
+    case when e.std_error is not null then e.df end as df,
+    e.effect / e.lift_base as lift,
+    e.effect / e.lift_base - lift.margin / abs(e.lift_base) as lift_ci_lower,
+    e.effect / e.lift_base + lift.margin / abs(e.lift_base) as lift_ci_upper,
+    e.control_mean,
+    arms.people as n,
+    (select max(people) from arms where is_control) as n_control,
+    e.blocks,
+    case
+        {% for fit in study.fits %}
+        when e.metric in ({{ fit.metrics | join(', ') }}) then '{{ 'cuped' if fit.columns | length > 0 else 'difference' }}'
+        {% endfor %}
+    end as method,
+    e.std_error * e.std_error / nullif(e.plain_variance, 0) as variance_ratio,
+    concat_ws(
+        ' ',
+        case
+            when e.variance is null then 'An arm has a single unit, so there is no standard error: use randomization_test.'
+            when e.std_error is null then 'The metric does not vary within the arms, so there is no standard error: use randomization_test.'
+        end,
+        case when e.lift_base is null then 'The control mean is zero, so there is no lift.' end,
+        {% if study.predictors | length < given.predictors | length %}
+        'The method difference ignores the score and covariates.',
+        {% endif %}
+        e.note
+    ) as notes
+from margins as e
+join margins as lift on lift.comparison = e.comparison and lift.metric = e.metric and lift.relative = 1
+join arms on arms.comparison = e.comparison
+where e.relative = 0
+order by e.metric, e.comparison
+{% endmacro %}

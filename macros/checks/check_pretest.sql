@@ -1,0 +1,14 @@
+{# Stops unless the table can be learned from: one row per unit, each with an outcome. #}
+{% macro check_pretest(pretest, unit, outcome) %}
+{% set unit = mlstrat.column_name('unit', unit) %}
+{% set outcome = mlstrat.column_name('outcome', outcome) %}
+{% set rules = mlstrat.number_rules('outcome', outcome) + [
+    mlstrat.rule('outcome is null', outcome ~ ' is NULL', 'If NULL means zero, fill it in; if it means not observed, remove those rows.')
+] %}
+with input as (
+    select t.{{ mlstrat.quote(unit) }} as unit, t.{{ mlstrat.quote(outcome) }} as outcome
+    from {{ pretest }} as t
+),
+{{ mlstrat.guard_step('guard', mlstrat.input_faults(unit, rules)) }}
+select passed from guard
+{% endmacro %}

@@ -1,0 +1,91 @@
+{# What makes a table of results unfit to analyse, in the order in which it is reported. #}
+{% macro experiment_faults(study) %}
+    {% set faults = mlstrat.input_faults(study.unit, mlstrat.experiment_rules(study)) %}
+    {% if study.cluster is none %}
+        {% do faults.append(mlstrat.ignored_cluster_fault()) %}
+    {% else %}
+        {% do faults.append(mlstrat.split_cluster_fault(study.cluster, ['arm', 'block'], 'arm or block')) %}
+    {% endif %}
+    {% do faults.append(mlstrat.arms_fault(study)) %}
+    {% if study.block is not none %}
+        {% do faults.append(mlstrat.broken_block_fault(study)) %}
+    {% endif %}
+    {% if study.missing != 'error' and study.covariates | length > 0 %}
+        {% do faults.append(mlstrat.joined_covariate_fault(study)) %}
+    {% endif %}
+    {{ return(faults) }}
+{% endmacro %}
+
+{% macro experiment_rules(study) %}
+    {% set rules = [mlstrat.rule('arm is null', study.arm ~ ' is NULL', 'Start from the assignments, and left join the outcomes to them.')] %}
+    {% if study.block is not none %}
+        {% do rules.append(mlstrat.rule('block is null', study.block ~ ' is NULL', 'Give every unit the block in which it was randomized.')) %}
+    {% endif %}
+    {% if study.cluster is not none %}
+        {% do rules.extend(mlstrat.id_rules('cluster_id', study.cluster)) %}
+    {% endif %}
+    {% for name in study.metrics %}
+        {% do rules.extend(mlstrat.number_rules('y' ~ loop.index, name)) %}
+        {% if study.missing == 'error' %}
+            {% do rules.append(mlstrat.rule('y' ~ loop.index ~ ' is null', name ~ ' is NULL', "If NULL means that nothing happened, set missing to 'zero'. If it means not observed, filling or dropping those rows can bias the effect.")) %}
+        {% endif %}
+    {% endfor %}
+    {% for name in study.covariates %}
+        {% do rules.extend(mlstrat.number_rules('x' ~ loop.index, name)) %}
+    {% endfor %}
+    {% if study.score is not none %}
+        {% do rules.extend(mlstrat.score_rules('x0', study.score)) %}
+    {% endif %}
+    {{ return(rules) }}
+{% endmacro %}
+
+{% macro ignored_cluster_fault() %}
+    select 'The table has a column named cluster, but the cluster argument is not set, and ignoring clusters gives false positives. Set cluster to that column, or drop it if single units were randomized.' as message
+    from ({{ mlstrat.column_names('source') }}) as names
+    where lower(name) = 'cluster'
+{%- endmacro %}
+
+{% macro arms_fault(study) %}
+    select
+        case
+            when count(*) > 100 then {{ mlstrat.literal(study.arm ~ ' has ') }} || {{ mlstrat.with_commas('count(*)') }} || ' labels, and the limit is 100 arms. Set arm to the column that holds the arms.'
+            when not bool_or(is_control) then {{ mlstrat.literal('No row has the control, ' ~ study.control ~ ', in ' ~ study.arm ~ '. Set control to one of its labels, such as ') }} || min(arm) || ' or ' || max(arm) || '.'
+            else {{ mlstrat.literal(study.arm ~ ' holds only the control, ' ~ study.control ~ '. Include the rows of the other arms.') }}
+        end as message
+    from arms
+    having count(*) not between 2 and 100 or not bool_or(is_control)
+{%- endmacro %}
+
+{% macro broken_block_fault(study) %}
+    select
+        'An arm is missing from ' || {{ mlstrat.with_commas('count(*)') }} || ' of ' || {{ mlstrat.with_commas('(select count(*) from block_sizes)') }}
+            || {{ mlstrat.literal(' blocks (for example ' ~ study.block ~ ' ') }} || min({{ mlstrat.text('block') }})
+            || '). Rows were probably lost: keep every assigned unit, and left join the outcomes to them.' as message
+    from block_sizes
+    where arms < (select count(*) from arms)
+    having count(*) > 0
+{%- endmacro %}
+
+{# Such a covariate came through the outcomes' join, so its NULLs carry the effect. #}
+{% macro joined_covariate_fault(study) %}
+    {% set pairs = [] %}
+    {% for fit in study.fits %}
+        {% for metric in fit.metrics %}
+            {% for name in fit.names %}
+                {% do pairs.append([
+                    mlstrat.literal(name ~ ' is NULL wherever ' ~ study.metrics[metric - 1] ~ ' is'),
+                    'count(case when y' ~ metric ~ ' is null then ' ~ fit.columns[loop.index0] ~ ' end)',
+                    'count(*) - count(y' ~ metric ~ ')'
+                ]) %}
+            {% endfor %}
+        {% endfor %}
+    {% endfor %}
+    select problem || ', so it seems to have been joined in with the outcomes, and would bias the effect. Take it from the cohort.' as message
+    from (
+        select
+{{ mlstrat.stack(['problem', 'known', 'missing_outcomes'], pairs) }}
+        from input
+        where {{ study.outcomes | join(' is null or ') }} is null
+    ) as pairs
+    where missing_outcomes > 0 and known = 0
+{%- endmacro %}

@@ -1,0 +1,81 @@
+{# From `cohort` to `keyed`: one checked row for each unit or cluster to be randomized, with its
+   `id`, `score`, group columns and two random keys. #}
+{% macro cohort_steps(design) %}
+{% set groups = mlstrat.numbered('within_', design.within) %}
+input {{ mlstrat.as_inlined() }} (
+    select
+        {% for name in design.within %}
+        t.{{ mlstrat.quote(name) }} as {{ groups[loop.index0] }},
+        {% endfor %}
+        {% if design.cluster is not none %}
+        t.{{ mlstrat.quote(design.cluster) }} as cluster_id,
+        {% endif %}
+        {{ '0' if design.score is none else 't.' ~ mlstrat.quote(design.score) }} as score,
+        t.{{ mlstrat.quote(design.unit) }} as unit
+    from cohort as t
+),
+{{ mlstrat.guard_step('guard', mlstrat.cohort_faults(design)) }},
+randomized as (
+    select
+        {% for column in groups %}
+        {{ column }},
+        {% endfor %}
+    {% if design.cluster is none %}
+        unit as id,
+        {{ mlstrat.number('score') }} as score
+    from input
+    where {{ mlstrat.passed('guard') }}
+    {% else %}
+        cluster_id as id,
+        {{ mlstrat.ordered_sum(mlstrat.number('score')) }} / count(*) as score
+    from input
+    where {{ mlstrat.passed('guard') }}
+    group by {{ (groups + ['cluster_id']) | join(', ') }}
+    {% endif %}
+),
+{# Ties and the shuffle take different digits: one key for both would bias the blocks that
+   straddle a tie. #}
+keyed {{ mlstrat.as_materialized() }} (
+    select
+        {{ (groups + ['id', 'score']) | join(', ') }},
+        {{ mlstrat.digest_key('digest', 0) }} as tie_key,
+        {{ mlstrat.digest_key('digest', 1) }} as shuffle_key
+    from (
+        select *, {{ mlstrat.digest(design.seed ~ ' || ' ~ mlstrat.label('id')) }} as digest
+        from randomized
+    ) as hashed
+)
+{%- endmacro %}
+
+{% macro cohort_faults(design) %}
+    {% set rules = [] %}
+    {% if design.cluster is none %}
+        {% do rules.append(mlstrat.stable_id_rule('unit', design.unit)) %}
+    {% else %}
+        {% do rules.extend(mlstrat.id_rules('cluster_id', design.cluster)) %}
+        {% do rules.append(mlstrat.stable_id_rule('cluster_id', design.cluster)) %}
+    {% endif %}
+    {% if design.score is not none %}
+        {% do rules.extend(mlstrat.score_rules('score', design.score)) %}
+    {% endif %}
+
+    {% set added = ["'block'", "'arm'", "'probability'"] %}
+    {% if design.score is none or design.score | lower != 'score' %}{% do added.append("'score'") %}{% endif %}
+    {% if design.cluster is none or design.cluster | lower != 'cluster' %}{% do added.append("'cluster'") %}{% endif %}
+    {% set taken_name %}
+    select 'The cohort already has a column named ' || name || ', a name that assign keeps for its result. Rename or drop it.' as message
+    from ({{ mlstrat.column_names('cohort') }}) as names
+    where lower(name) in ({{ added | join(', ') }})
+    {%- endset %}
+
+    {% set faults = [taken_name] + mlstrat.input_faults(design.unit, rules) %}
+    {% if design.cluster is not none and design.within | length > 0 %}
+        {% do faults.append(mlstrat.split_cluster_fault(design.cluster, mlstrat.numbered('within_', design.within), design.within | join(' or '))) %}
+    {% endif %}
+    {{ return(faults) }}
+{% endmacro %}
+
+{# The id is hashed as text, and the text of a time or a list depends on the engine. #}
+{% macro stable_id_rule(column, name) %}
+    {{ return(mlstrat.rule('not ' ~ mlstrat.is_stable_id(column), name ~ ' is not an integer, text, a UUID or a date', 'Cast it to text.')) }}
+{% endmacro %}

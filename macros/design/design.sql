@@ -1,0 +1,77 @@
+{# The arguments of assign, checked and completed.
+
+   `cycle` is the length of the shortest run of labels with the exact shares. `block_size` is
+   none unless the cohort is cut into blocks of one size. A group with fewer than `smallest`
+   units cannot fill a block. #}
+{% macro design(unit, seed, score, arms, weights, block_size, n_blocks, within, cluster) %}
+    {% set unit = mlstrat.column_name('unit', unit) %}
+    {% set seed = mlstrat.seed_prefix(seed) %}
+    {% set score = mlstrat.optional_column_name('score', score) %}
+    {% set names = mlstrat.name_list('arms', arms.keys() | list) if arms is mapping else mlstrat.name_list('arms', arms) %}
+    {% if names | length < 2 or names | length > 100 %}
+        {% do mlstrat.refuse('arms must name from 2 to 100 arms, not ' ~ names | length ~ '.') %}
+    {% endif %}
+    {% set shares = mlstrat.lowest_terms(mlstrat.arm_weights(arms, weights, names | length)) %}
+    {% set cycle = shares | sum %}
+
+    {% set size = none %}
+    {% if block_size is not none %}
+        {% set size = mlstrat.whole_number('block_size', block_size, 2, 1000000000) %}
+        {% if n_blocks is not none %}
+            {% do mlstrat.refuse('Give block_size or n_blocks, not both.') %}
+        {% elif size % cycle != 0 %}
+            {% do mlstrat.refuse('block_size ' ~ size ~ ' cannot be split ' ~ shares | join(':') ~ ' between the arms. Use a multiple of ' ~ cycle ~ '.') %}
+        {% endif %}
+    {% elif n_blocks is none and score is not none %}
+        {% set size = cycle * (2 if shares | min == 1 else 1) %}
+    {% endif %}
+
+    {{ return({
+        'unit': unit,
+        'seed': seed,
+        'score': score,
+        'arms': names,
+        'weights': shares,
+        'cycle': cycle,
+        'block_size': size,
+        'n_blocks': none if n_blocks is none else mlstrat.whole_number('n_blocks', n_blocks, 1, 1000000000),
+        'smallest': cycle if size is none else size,
+        'within': mlstrat.name_list('within', within),
+        'cluster': mlstrat.optional_column_name('cluster', cluster)
+    }) }}
+{% endmacro %}
+
+{% macro arm_weights(arms, weights, count) %}
+    {% set given = [] %}
+    {% if arms is mapping %}
+        {% if weights is not none %}
+            {% do mlstrat.refuse('The weights are given twice. Give them in arms or in weights.') %}
+        {% endif %}
+        {% set given = arms.values() | map('string') | list %}
+    {% elif weights is none %}
+        {% for arm in range(count) %}{% do given.append('1') %}{% endfor %}
+    {% elif weights is sequence and weights is not string %}
+        {% set given = weights | map('string') | list %}
+    {% endif %}
+    {% if given | length != count %}
+        {% do mlstrat.refuse('weights must list one whole number for each of the ' ~ count ~ ' arms.') %}
+    {% endif %}
+    {% set checked = [] %}
+    {% for weight in given %}
+        {% do checked.append(mlstrat.whole_number('Each weight', weight, 1, 10000)) %}
+    {% endfor %}
+    {{ return(checked) }}
+{% endmacro %}
+
+{# 90:10 is the same design as 9:1. #}
+{% macro lowest_terms(weights) %}
+    {% set divisors = [] %}
+    {% for divisor in range(1, weights | min + 1) %}
+        {% set remainders = [] %}
+        {% for weight in weights %}{% do remainders.append(weight % divisor) %}{% endfor %}
+        {% if remainders | max == 0 %}{% do divisors.append(divisor) %}{% endif %}
+    {% endfor %}
+    {% set reduced = [] %}
+    {% for weight in weights %}{% do reduced.append(weight // (divisors | max)) %}{% endfor %}
+    {{ return(reduced) }}
+{% endmacro %}

@@ -1,0 +1,47 @@
+{# DuckDB folds typeof() while planning, so the tests of a type cost nothing for each row. #}
+
+{% macro duckdb__series(count) %}unnest(range(cast({{ count }} as bigint))){% endmacro %}
+
+{% macro duckdb__quotient(dividend, divisor) %}(({{ dividend }}) // ({{ divisor }})){% endmacro %}
+
+{% macro duckdb__ordered_sum(value) -%}
+list_reduce(list_sort(list({{ value }})), lambda total, term: total + term)
+{%- endmacro %}
+
+{% macro duckdb__digest(text) %}md5_number({{ text }}){% endmacro %}
+
+{% macro duckdb__digest_key(digest, half) -%}
+{% if half == 0 -%}
+cast(({{ digest }} >> 4) & cast(1152921504606846975 as uhugeint) as bigint)
+{%- else -%}
+cast({{ digest }} >> 68 as bigint)
+{%- endif %}
+{%- endmacro %}
+
+{% macro duckdb__label(column) -%}
+case when regexp_matches(typeof({{ column }}), '^(FLOAT|DOUBLE|DECIMAL)') then regexp_replace(cast({{ column }} as varchar), '[.]0+$', '') else cast({{ column }} as varchar) end
+{%- endmacro %}
+
+{% macro duckdb__number(column) %}try_cast({{ column }} as double){% endmacro %}
+
+{% macro duckdb__is_numeric(column) -%}
+regexp_full_match(typeof({{ column }}), 'U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|FLOAT|DOUBLE|BOOLEAN|DECIMAL[(][0-9,]+[)]')
+{%- endmacro %}
+
+{% macro duckdb__is_inexact_id(column) -%}
+(regexp_matches(typeof({{ column }}), '^(FLOAT|DOUBLE|DECIMAL)') and (
+            not regexp_full_match(cast({{ column }} as varchar), '-?[0-9]+([.]0+)?')
+            or abs(try_cast({{ column }} as double)) >= case typeof({{ column }}) when 'FLOAT' then 16777216 when 'DOUBLE' then 9007199254740992 end))
+{%- endmacro %}
+
+{% macro duckdb__is_stable_id(column) -%}
+({{ mlstrat.is_numeric(column) }} or regexp_full_match(typeof({{ column }}), '(?s)VARCHAR|UUID|DATE|ENUM.*[)]'))
+{%- endmacro %}
+
+{% macro duckdb__column_names(step) -%}
+select column_name as name from (describe select * from {{ step }})
+{%- endmacro %}
+
+{% macro duckdb__with_commas(count) %}format('{:,}', cast({{ count }} as bigint)){% endmacro %}
+
+{% macro duckdb__fail(message) %}error({{ message }}){% endmacro %}

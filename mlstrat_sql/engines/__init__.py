@@ -1,0 +1,1 @@
+"""What is particular to an engine in Python: running SQL and moving data."""

@@ -1,0 +1,56 @@
+"""Rank a cohort, cut it into blocks and randomize within each."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.model import Model
+from mlstrat_sql.operations.columns import Columns, Names, plain
+from mlstrat_sql.tables import TableLike, open_table
+from mlstrat_sql.tables.source import DESIGN_COLUMNS
+
+
+def assign(
+    cohort: TableLike,
+    *,
+    unit: str,
+    seed: str | int,
+    score: str | Model | None = "score",
+    arms: Sequence[str | int] | Mapping[Any, int] = ("control", "treatment"),
+    weights: Sequence[int] | None = None,
+    block_size: int | None = None,
+    n_blocks: int | None = None,
+    within: Names = (),
+    cluster: str | None = None,
+) -> Any:
+    """The cohort, as the same kind of table, with `score`, `block`, `arm` and `probability`.
+
+    Units are ranked on `score`, a column or a model, separately in each group of `within`. They
+    are cut into blocks of `block_size` (by default the smallest that gives each arm two units) or
+    into `n_blocks` quantile strata. `score=None` randomizes each group whole. `arms` lists the
+    names, or maps them to whole-number weights. With `cluster`, whole clusters are randomized.
+
+    The arms depend only on the units, their scores and these arguments. Give each experiment its
+    own `seed`.
+    """
+    source = open_table(cohort)
+    columns = Columns(source, *DESIGN_COLUMNS)
+    model = score if isinstance(score, Model) else None
+    if model is not None and source.named("score"):
+        raise InputError(
+            "The cohort already has a column named score, which the model's would replace. "
+            "Rename or drop it, or rank on it with score='score'."
+        )
+    advice = " Give a model or a column as score, or score=None to randomize without one."
+    arguments = {
+        "unit": columns.one(unit),
+        "seed": plain(seed),
+        "score": "score" if isinstance(score, Model) else columns.one(score, advice),
+        "arms": plain(arms),
+        "weights": plain(weights),
+        "block_size": block_size,
+        "n_blocks": n_blocks,
+        "within": columns.several(within),
+        "cluster": columns.one(cluster),
+    }
+    return source.assign(columns.used, model, arguments)

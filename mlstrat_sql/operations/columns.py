@@ -1,0 +1,64 @@
+"""Matches the column names in a call to the table's."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from mlstrat_sql.tables import Source
+
+Names: TypeAlias = str | Sequence[str]
+Covariates: TypeAlias = Names | Mapping[str, Names]
+
+
+class Columns:
+    """Spells names as the table does, and remembers which columns the call reads."""
+
+    def __init__(self, source: Source, *always: str) -> None:
+        self._source = source
+        self.used = source.named(*always)
+
+    def one(self, name: str | None, advice: str = "") -> str | None:
+        if name is None:
+            return None
+        self.used.append(self._source.column(name, advice))
+        return self.used[-1]
+
+    def several(self, names: Names | None) -> list[str | None]:
+        if names is None:
+            return []
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            return [self.one(names)]
+        return [self.one(name) for name in names]
+
+
+def study_arguments(
+    source: Source,
+    *,
+    unit: str,
+    metrics: Names,
+    arm: str,
+    block: str | None,
+    score: str | None,
+    covariates: Covariates,
+    cluster: str | None,
+) -> tuple[list[str], dict[str, Any]]:
+    """The columns that an analysis reads, and its arguments in the table's spelling."""
+    columns = Columns(source, "cluster")
+    arguments = {
+        "unit": columns.one(unit),
+        "metrics": columns.several(metrics),
+        "arm": columns.one(arm),
+        "block": columns.one(block, " If the experiment was not blocked, set block=None."),
+        "score": columns.one(score),
+        "covariates": (
+            {columns.one(metric): columns.several(names) for metric, names in covariates.items()}
+            if isinstance(covariates, Mapping)
+            else columns.several(covariates)
+        ),
+        "cluster": columns.one(cluster),
+    }
+    return columns.used, arguments
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar or array as the Python value that the macros expect."""
+    return value.tolist() if hasattr(value, "tolist") else value

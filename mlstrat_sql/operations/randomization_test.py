@@ -1,0 +1,90 @@
+"""Test for an effect by redrawing the assignment."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mlstrat_sql.engines.duckdb import query_frames
+from mlstrat_sql.operations.columns import Covariates, Names, plain, study_arguments
+from mlstrat_sql.sql.render import evaluate, render
+from mlstrat_sql.tables import TableLike, open_table
+
+
+def randomization_test(
+    data: TableLike,
+    *,
+    unit: str,
+    metrics: Names,
+    arm: str = "arm",
+    control: str | int | bool = "control",
+    block: str | None = "block",
+    score: str | None = None,
+    covariates: Covariates = (),
+    cluster: str | None = None,
+    missing: str = "error",
+    statistic: str = "studentized",
+    alternative: str = "two-sided",
+    draws: int = 9999,
+    alpha: float = 0.05,
+    seed: str | int = 0,
+) -> pl.DataFrame:
+    """Fisher's test of no effect on any unit, and the interval for a constant effect.
+
+    It is exact where the design allows at most 200,000 assignments, and otherwise takes `draws`
+    of them at random. `statistic` is `studentized` or `difference`; `alternative` is `two-sided`,
+    `greater` or `less`. The other arguments are those of `analyze`.
+    """
+    settings = evaluate("test_settings", statistic, alternative, draws, alpha, plain(seed))
+    source = open_table(data)
+    columns, study = study_arguments(
+        source,
+        unit=unit,
+        metrics=metrics,
+        arm=arm,
+        block=block,
+        score=score,
+        covariates=covariates,
+        cluster=cluster,
+    )
+    prepared = source.query(
+        "randomization_units", columns, **study, control=plain(control), missing=missing
+    )
+    is_test = prepared["metric"].is_not_null()
+    tests = prepared.filter(is_test)
+    units = prepared.filter(~is_test).partition_by("comparison", as_dict=True)
+    summary = render("randomization_summary", "mlstrat_tests", "mlstrat_draws", settings)
+    # One test at a time, so that memory does not grow with metrics times draws.
+    return pl.concat(
+        query_frames(
+            summary,
+            mlstrat_tests=tests,
+            mlstrat_draws=_draws(units[(test["comparison"],)], test, settings),
+        )
+        for test in tests.iter_rows(named=True)
+    )
+
+
+def _draws(units: pl.DataFrame, test: dict[str, Any], settings: dict[str, Any]) -> pl.DataFrame:
+    """What the macro draw_steps gives for one comparison and metric, from the compiled kernel."""
+    from mlstrat_sql.kernels.draws import TERMS, Blocks, enumerate_draws, observed, sample_draws
+
+    blocks = Blocks.of(
+        y=units[f"y{test['metric']}"].to_numpy(),
+        z=units[f"z{test['metric']}"].to_numpy(),
+        treated=units["treated"].to_numpy(),
+        share=units["share"].to_numpy(),
+        is_first=units["place_in_block"].to_numpy() == 1,
+    )
+    seed = int.from_bytes(hashlib.sha256(settings["seed"].encode()).digest()[:8], "little")
+    drawn = (
+        enumerate_draws(blocks)
+        if test["is_exact"]
+        else sample_draws(blocks, settings["draws"], seed)
+    )
+    return (
+        pl.DataFrame(np.vstack([observed(blocks), drawn]), schema=TERMS, orient="row")
+        .with_row_index("draw")
+        .with_columns(comparison=test["comparison"], metric=test["metric"])
+    )

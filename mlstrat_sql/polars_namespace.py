@@ -1,0 +1,32 @@
+"""The operations as methods of a polars frame: df.mlstrat.assign(...) and its siblings."""
+
+from typing import Any
+
+import polars as pl
+
+from mlstrat_sql.learning.model import Model
+from mlstrat_sql.operations.analyze import analyze
+from mlstrat_sql.operations.assign import assign
+from mlstrat_sql.operations.fit import fit
+from mlstrat_sql.operations.randomization_test import randomization_test
+
+
+@pl.api.register_dataframe_namespace("mlstrat")
+@pl.api.register_lazyframe_namespace("mlstrat")
+class Namespace:
+    """Each method takes the keywords of the function of the same name."""
+
+    def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
+        self._frame = frame
+
+    def fit(self, **arguments: Any) -> Model:
+        return fit(self._frame, **arguments)
+
+    def assign(self, **arguments: Any) -> Any:
+        return assign(self._frame, **arguments)
+
+    def analyze(self, **arguments: Any) -> pl.DataFrame:
+        return analyze(self._frame, **arguments)
+
+    def randomization_test(self, **arguments: Any) -> pl.DataFrame:
+        return randomization_test(self._frame, **arguments)

@@ -1,0 +1,41 @@
+"""The operations as DuckDB macros, which need no Python once they are defined."""
+
+from functools import cache
+
+from mlstrat_sql.sql.compiler import compile_macro, definition
+from mlstrat_sql.sql.package import OPERATIONS
+from mlstrat_sql.sql.render import render
+from mlstrat_sql.sql.symbols import Sql, code
+
+# A table's name as SQL would read it, with every part quoted so that it can only be a name.
+_TABLE = """array_to_string(list_transform(
+    regexp_extract_all({name}, '"(?:[^"]|"")+"|[^.]+'),
+    lambda part: CASE WHEN regexp_full_match(part, '"(?:[^"]|"")+"') THEN part
+        ELSE '"' || replace(part, '"', '""') || '"' END
+), '.')"""
+
+
+def macro_definitions(*, temporary: bool) -> str:
+    """A script that defines mlstrat_<operation>, and mlstrat_<operation>_sql for its text."""
+    create = f"CREATE OR REPLACE {'TEMP ' if temporary else ''}MACRO"
+    statements = []
+    for operation in OPERATIONS:
+        signature, forwarded, text = _compiled(operation)
+        name = f"mlstrat_{operation}"
+        statements += [
+            f"{create} {name}_sql({signature}) AS {text};",
+            f"{create} {name}({signature}) AS TABLE FROM query({name}_sql({forwarded}));",
+        ]
+    return "\n".join(statements)
+
+
+@cache
+def _compiled(operation: str) -> tuple[str, str, str]:
+    """The parameters with their defaults, the same passed on, and the expression for the SQL."""
+    macro = definition(operation)
+    table, *keywords = (render("quote", parameter.name) for parameter in macro.args)
+    defaults = (code(default.as_const()) for default in macro.defaults)
+    signature = [f"{name} := {default}" for name, default in zip(keywords, defaults, strict=True)]
+    forwarded = [f"{name} := {name}" for name in keywords]
+    text = compile_macro(operation, [Sql(_TABLE.format(name=table)), *map(Sql, keywords)])
+    return ", ".join([table, *signature]), ", ".join([table, *forwarded]), text

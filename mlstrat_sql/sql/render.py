@@ -1,0 +1,70 @@
+"""Renders the macros in plain Jinja, with the few parts of dbt's context that they use."""
+
+from collections.abc import Callable
+from functools import cache
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+from mlstrat_sql.errors import MARK, InputError, nearest
+from mlstrat_sql.sql.package import ENVIRONMENT, OPERATIONS, dispatch, macro_sources
+
+
+def evaluate(macro: str, /, *arguments: object, dialect: str = "duckdb", **keywords: object) -> Any:
+    """The value that a macro of the package returns."""
+    return getattr(_package(dialect), macro)(*arguments, **keywords)
+
+
+def render(macro: str, /, *arguments: object, **keywords: Any) -> str:
+    """The SQL that a macro of the package writes."""
+    return str(evaluate(macro, *arguments, **keywords)).strip()
+
+
+def to_sql(operation: str, table: str, /, **arguments: object) -> str:
+    """The plain SQL of `assign`, `analyze` or `randomization_test` on the table of this name."""
+    if operation not in OPERATIONS:
+        raise InputError(f"There is no SQL operation {operation}. {nearest(operation, OPERATIONS)}")
+    return render(operation, render("quote", table), **arguments)
+
+
+class _ReturnError(Exception):
+    """Carries a value out of a macro, which is how dbt's return() works."""
+
+
+def _return(value: object) -> NoReturn:
+    raise _ReturnError(value)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise InputError(message.removeprefix(MARK))
+
+
+class _Package:
+    """The `mlstrat` namespace. A macro is compiled when it is first called."""
+
+    def __init__(self, dialect: str) -> None:
+        self._context = {
+            "mlstrat": self,
+            "return": _return,
+            "exceptions": SimpleNamespace(raise_compiler_error=_refuse),
+            "adapter": SimpleNamespace(
+                dispatch=lambda name, _package: getattr(self, dispatch(name, dialect))
+            ),
+        }
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in macro_sources():
+            raise AttributeError(name)
+        template = ENVIRONMENT.from_string(macro_sources()[name], globals=self._context)
+        macro = getattr(template.module, name)
+
+        def call(*arguments: object, **keywords: object) -> Any:
+            try:
+                return macro(*arguments, **keywords)
+            except _ReturnError as returned:
+                return returned.args[0]
+
+        setattr(self, name, call)
+        return call
+
+
+_package = cache(_Package)
