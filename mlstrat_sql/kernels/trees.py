@@ -10,9 +10,12 @@ is its own left child and never carries. Each feature has two slots, which diffe
 missing value: it ranks lowest in one and highest in the other.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from mlstrat_sql.kernels.runtime import compiled, on_all_cores
@@ -24,6 +27,7 @@ SLOT_SHIFT = np.uint64(2 * INDEX_BITS)
 
 BLOCK = 2048  # Rows that pass through a tree while it is in the cache.
 LANES = 32  # Rows walked side by side, so that their loads overlap.
+WORDS_PER_CACHE_LINE = 8
 STEPS = 8  # Levels descended before the rows that reached a leaf are set aside.
 
 
@@ -74,6 +78,22 @@ def add_trees(packed: PackedTrees, features: Floats, scores: Floats) -> None:
     on_all_cores(add_block, range(0, len(scores), BLOCK))
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for an element to be brought into the cache. It is only a hint, so any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        pointer = context.get_value_type(types.voidptr)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
+        read, into_level_2, as_data = (ir.IntType(32)(flag) for flag in (0, 2, 1))
+        call = [address, read, into_level_2, as_data]
+        form = ir.FunctionType(ir.VoidType(), [value.type for value in call])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch", [pointer], form), call)
+
+    return types.void(array, index), generate
+
+
 # Indices below are unsigned because numba tests every signed index for a negative value.
 
 
@@ -120,8 +140,9 @@ def _walk(
     walking = np.empty(rows + LANES, np.uint32)
     lane_node = np.empty(LANES, np.uint64)
     lane_start = np.empty(LANES, np.uint64)
-    for root in roots:
+    for number, root in enumerate(roots):
         tree = nodes[root:]
+        upcoming = roots[(number + 1) % len(roots)]
         for row in range(rows):
             reached[row] = 0
             walking[row] = row
@@ -136,6 +157,10 @@ def _walk(
                     lane_node[lane] = reached[unit]
                     lane_start[lane] = unit * width
                 for _ in range(STEPS):
+                    # A forest outgrows the cache, so the next tree is fetched during this one.
+                    _prefetch(nodes, upcoming)
+                    _prefetch(leaf_scores, upcoming)
+                    upcoming += WORDS_PER_CACHE_LINE
                     for lane in range(LANES):
                         word = tree[lane_node[lane]]
                         word += flat_ranks[lane_start[lane] + (word >> SLOT_SHIFT)]
