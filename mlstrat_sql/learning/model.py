@@ -53,9 +53,9 @@ class Model:
 
     def predict(self, table: TableLike) -> pl.Series:
         """The score of each row, in row order."""
-        source = open_table(table, unit=None)
+        source = open_table(table)
         names = [source.column(name) for name in self.covariates]
-        frame = source.frame(list(dict.fromkeys(names)))
+        frame = source.frame(names)
         return pl.Series("score", self.score_columns([frame.get_column(name) for name in names]))
 
     def expr(self) -> pl.Expr:

@@ -39,7 +39,7 @@ def fit(
 
     require_learner(learner)
     random_state = _random_state(seed)
-    source = open_table(pretest, unit=unit)
+    source = open_table(pretest)
     unit, outcome = source.column(unit), source.column(outcome)
     if covariates is None:
         names = [name for name in source.columns if name not in (unit, outcome)]
