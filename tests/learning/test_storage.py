@@ -1,0 +1,137 @@
+import contextlib
+import json
+import pickle
+import struct
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import mlstrat_sql as mls
+
+FROZEN = Path(__file__).parents[2] / "fixtures" / "model_format_1.model"
+ROWS = FROZEN.with_suffix(".parquet")
+DTYPES = {"sizes": "<i4", "feature": "<i4", "missing_left": "u1"}
+
+
+def sealed(body):
+    return bytes(body) + struct.pack("<I", zlib.crc32(body))
+
+
+def rewritten(change):
+    """The frozen model, edited by the documented layout and given a checksum that matches."""
+    data = FROZEN.read_bytes()
+    offset = 16 + struct.unpack_from("<I", data, 12)[0]
+    header, arrays = json.loads(data[16:offset]), {}
+    for name, length in header["lengths"].items():
+        arrays[name] = np.frombuffer(data, DTYPES.get(name, "<f8"), length, offset).copy()
+        offset += arrays[name].nbytes
+    change(header, arrays)
+    text = json.dumps(header).encode()
+    return sealed(b"".join([data[:12], struct.pack("<I", len(text)), text, *arrays.values()]))
+
+
+def test_format_1_still_gives_its_scores():
+    rows = pl.read_parquet(ROWS)
+    assert mls.Model.load(FROZEN).predict(rows).equals(rows["score"])
+
+
+def test_a_saved_model_is_the_same_model(model, customers, tmp_path):
+    model.save(tmp_path / "spend.model")
+    loaded = mls.Model.load(str(tmp_path / "spend.model"))
+    assert loaded.predict(customers).equals(model.predict(customers))
+    assert loaded.importances.equals(model.importances)
+    assert (loaded.r2, loaded.covariates) == (model.r2, model.covariates)
+    assert repr(loaded) == f"Model(RandomForestRegressor, 10 covariates, r2={model.r2:.3f})"
+
+
+def test_a_save_that_fails_leaves_the_old_file(tmp_path):
+    path = tmp_path / "spend.model"
+    path.write_bytes(b"old")
+    script = f"""if True:
+        import resource, mlstrat_sql as mls
+        model = mls.Model.load({str(FROZEN)!r})
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        model.save({str(path)!r})
+    """
+    failed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "Cannot save the model" in failed.stderr
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_numba_waits_for_scoring_and_scikit_learn_is_not_needed():
+    script = f"""if True:
+        import sys, mlstrat_sql.operations.fit
+        from mlstrat_sql.learning.model import Model
+        model = Model.load({str(FROZEN)!r})
+        print("numba" in sys.modules)
+        model.predict({str(ROWS)!r})
+        print("sklearn" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"False"] * 2
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"", "not a saved model"),
+        (lambda data: pickle.dumps([data]), "not a saved model"),
+        (lambda data: data[:-40], "checksum"),
+        (lambda data: data[:-40] + bytes([data[-40] ^ 1]) + data[-39:], "checksum"),
+        (lambda data: data[:8] + b"\2" + data[9:], "format 2.*Upgrade"),
+    ],
+)
+def test_a_damaged_file_is_refused(tmp_path, damage, message):
+    (tmp_path / "spend.model").write_bytes(damage(FROZEN.read_bytes()))
+    with pytest.raises(mls.InputError, match=rf"spend\.model.*{message}"):
+        mls.Model.load(tmp_path / "spend.model")
+
+
+def test_a_missing_file_is_refused(tmp_path):
+    with pytest.raises(mls.InputError, match="No such file"):
+        mls.Model.load(tmp_path / "spend.model")
+
+
+def swap_root_and_leaf(header, arrays):
+    feature, last = arrays["feature"], arrays["sizes"][0] - 1
+    feature[[0, last]] = feature[[last, 0]]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda h, a: a["feature"].put(0, len(a["slopes"])), "feature that the model does not"),
+        (lambda h, a: a["feature"].put(0, -2), "feature that the model does not"),
+        (lambda h, a: a["feature"].put(-1, 0), "do not form trees"),
+        (swap_root_and_leaf, "do not form trees"),
+        (lambda h, a: a["sizes"].put([0, 1], [0, a["sizes"][:2].sum()]), "differ in length"),
+        (lambda h, a: a["value"].put(0, np.nan), "not a number"),
+        (lambda h, a: a["value"].put(-1, np.inf), "not a number"),
+        (lambda h, a: a["slopes"].put(0, np.nan), "not finite"),
+        (lambda h, a: h["lengths"].update(value=10**15), "impossible length"),
+        (lambda h, a: h["lengths"].update(value=-1), "impossible length"),
+        (lambda h, a: h["covariates"].pop(0), "do not match"),
+        (lambda h, a: h["covariates"][0].update(kind="code"), "covariate is not valid"),
+        (lambda h, a: h["covariates"][0].update(name="\ud800"), "header"),
+        (lambda h, a: h.update(r2="high"), "header"),
+        (lambda h, a: h.pop("intercept"), "header"),
+    ],
+)
+def test_arrays_that_make_no_sense_are_refused(change, message):
+    with pytest.raises(mls.InputError, match=f"damaged.*{message}"):
+        mls.Model.from_bytes(rewritten(change))
+
+
+def test_any_changed_bytes_are_refused_or_scored():
+    random, rows, scored = np.random.default_rng(0), pl.read_parquet(ROWS), 0
+    for _ in range(1000):
+        body = np.frombuffer(FROZEN.read_bytes()[:-4], np.uint8).copy()
+        body[random.integers(len(body), size=2)] = random.choice([0, 1, 49, 127, 255], 2)
+        with contextlib.suppress(mls.InputError):
+            assert mls.Model.from_bytes(sealed(body)).predict(rows).is_finite().all()
+            scored += 1
+    assert 50 < scored < 950
