@@ -11,6 +11,8 @@ from mlstrat_sql.operations.columns import Covariates, Names, plain, study_argum
 from mlstrat_sql.sql.render import evaluate, render
 from mlstrat_sql.tables import TableLike, open_table
 
+DRAWS_PER_QUERY = 500_000  # So that memory does not grow with metrics times draws.
+
 
 def randomization_test(
     data: TableLike,
@@ -55,15 +57,15 @@ def randomization_test(
     tests = prepared.filter(is_test)
     units = prepared.filter(~is_test).partition_by("comparison", as_dict=True)
     summary = render("randomization_summary", "mlstrat_tests", "mlstrat_draws", settings)
-    # One test at a time, so that memory does not grow with metrics times draws.
-    return pl.concat(
-        query_frames(
-            summary,
-            mlstrat_tests=tests,
-            mlstrat_draws=_draws(units[(test["comparison"],)], test, settings),
-        )
-        for test in tests.iter_rows(named=True)
-    )
+    results, batch = [], []
+    for number, test in enumerate(tests.iter_rows(named=True), 1):
+        batch.append(_draws(units[(test["comparison"],)], test, settings))
+        if number == tests.height or sum(map(len, batch)) >= DRAWS_PER_QUERY:
+            results.append(
+                query_frames(summary, mlstrat_tests=tests, mlstrat_draws=pl.concat(batch))
+            )
+            batch = []
+    return pl.concat(results)
 
 
 def _draws(units: pl.DataFrame, test: dict[str, Any], settings: dict[str, Any]) -> pl.DataFrame:

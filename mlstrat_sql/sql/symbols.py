@@ -89,7 +89,7 @@ def choose(condition: Sql, then: Any, otherwise: Any) -> Any:
 
 # An argument may have any type, and every branch of a CASE must bind, so these cast with TRY_CAST.
 _AS_MAP = "TRY_CAST({0} AS MAP(VARCHAR, VARCHAR))"
-_IS_MAP = "regexp_matches(typeof({0}), '^(MAP|STRUCT).*[)]$')"
+_IS_MAP = "regexp_matches(typeof({0}), '(?s)^(MAP|STRUCT).*[)]$')"
 _WHOLE = "U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)"
 
 FILTERS = {

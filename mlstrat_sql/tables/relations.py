@@ -51,9 +51,8 @@ class RelationSource(Source):
         A relation does not give out its connection, so the scores come back through a file.
         """
         snapshot, row = unique_name("cohort"), unique_name("row")
-        self._run(
-            f"CREATE TEMP TABLE {snapshot} AS SELECT *, row_number() OVER () AS {row} FROM {self._view}"
-        )
+        numbered = f"SELECT *, row_number() OVER () AS {row} FROM {self._view}"
+        self._run(f"CREATE TEMP TABLE {snapshot} AS {numbered}")
         cleanup.callback(self._drop, f"TABLE {snapshot}")
         covariates = [self.column(name) for name in model.covariates]
         rows = RelationSource(self._run(f"FROM {snapshot}")).frame([row, *covariates])

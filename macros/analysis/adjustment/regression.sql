@@ -43,15 +43,17 @@ sweep_0 {{ mlstrat.as_materialized() }} (
     from deviations
     group by comparison
 ),
+{# Gauss-Jordan in place. A fit with fewer than k columns has no pivot k. #}
 {% for k in range(1, widths | max + 1) %}
 sweep_{{ k }} {{ mlstrat.as_materialized() }} (
     select
         comparison, noise, fit, i, j,
         case
+            when reciprocal is null then entry
             when i = {{ k }} and j = {{ k }} then reciprocal
             when i = {{ k }} then entry * reciprocal
             when j = {{ k }} then -entry * reciprocal
-            else entry - coalesce(in_pivot_column * in_pivot_row * reciprocal, 0)
+            else entry - in_pivot_column * in_pivot_row * reciprocal
         end as entry
     from (
         select

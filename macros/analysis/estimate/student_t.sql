@@ -19,7 +19,7 @@ t_step_0 as (
         case when searching = 1 then sqrt(df * (power({{ alpha }}, -2 / df) - 1)) else least(abs(t), 1e100) end as t
     from (select *, {{ mlstrat.series(2) }} as searching from {{ source }} where t is not null) as doubled
 ),
-{% for step in range(1, 5) %}
+{% for step in range(1, 7) %}
 t_step_{{ step }} {{ mlstrat.as_materialized() }} (
     select
         {{ keys }}, df, searching, log_p,
@@ -44,7 +44,7 @@ t_step_{{ step }} {{ mlstrat.as_materialized() }} (
         {{ keys }},
         max(case when searching = 0 then case when log_p < -708 then 0 else exp(log_p) end end) as p_value,
         max(case when searching = 1 then t end) as critical
-    from t_step_4
+    from t_step_6
     group by {{ keys }}
 )
 {%- endmacro %}
