@@ -22,32 +22,20 @@ weighted_clusters as (
 {{ mlstrat.score_steps('compared' if study.cluster is none else 'per_person', study, study.outcomes, 'comparison, treated', 'sum(units) >= 12 and (select blocks from totals) > 1') }},
 {{ mlstrat.cuped_steps(study, estimand) if study.predictors | length > 0 else mlstrat.unadjusted_steps(study) }},
 {{ mlstrat.blocked_difference_steps(study, estimand) }},
-standard_errors {{ mlstrat.as_materialized() }} (
-    select
-        *,
-        case when design_error > rounding then sqrt(variance) end as std_error,
-        case when design_error > rounding then effect / sqrt(variance) end as t,
-        case when abs(control_mean) > rounding then control_mean end as lift_base
-    from estimates
-),
-{{ mlstrat.student_t_steps('tails', 'standard_errors', ['comparison', 'metric', 'relative'], mlstrat.level(alpha)) }},
-margins as (
-    select s.*, tails.p_value, tails.critical * s.std_error as margin
-    from standard_errors as s
-    left join tails on tails.comparison = s.comparison and tails.metric = s.metric and tails.relative = s.relative
-)
+{{ mlstrat.student_t_steps('tails', '(select *, effect / std_error as t from estimates) as ratios', ['comparison', 'metric'], mlstrat.level(alpha)) }},
+{{ mlstrat.lift_steps() }}
 select
     {{ mlstrat.metric_name('e.metric', study) }} as metric,
     arms.arm,
     e.effect,
-    e.effect - e.margin as ci_lower,
-    e.effect + e.margin as ci_upper,
-    case when e.variance >= 0 and abs(e.effect) <= e.rounding then 1 else e.p_value end as p_value,
+    e.effect - tails.critical * e.std_error as ci_lower,
+    e.effect + tails.critical * e.std_error as ci_upper,
+    case when e.variance >= 0 and e.is_zero then 1 else tails.p_value end as p_value,
     e.std_error,
     case when e.std_error is not null then e.df end as df,
     e.effect / e.lift_base as lift,
-    e.effect / e.lift_base - lift.margin / abs(e.lift_base) as lift_ci_lower,
-    e.effect / e.lift_base + lift.margin / abs(e.lift_base) as lift_ci_upper,
+    lift_ci_lower,
+    lift_ci_upper,
     e.control_mean,
     arms.people as n,
     (select max(people) from arms where is_control) as n_control,
@@ -64,15 +52,18 @@ select
             when e.variance is null then 'An arm has a single unit, so there is no standard error: use randomization_test.'
             when e.std_error is null then 'The metric does not vary within the arms, so there is no standard error: use randomization_test.'
         end,
-        case when e.lift_base is null then 'The control mean is zero, so there is no lift.' end,
+        case
+            when e.lift_base is null then 'The control mean is zero, so there is no lift.'
+            when lift_ci_upper - lift_ci_lower = {{ mlstrat.infinity() }} then 'The metric is too noisy beside its mean to bound the lift.'
+        end,
         {% if study.predictors | length < given.predictors | length %}
         'The method difference ignores the score and covariates.',
         {% endif %}
         e.note
     ) as notes
-from margins as e
-join margins as lift on lift.comparison = e.comparison and lift.metric = e.metric and lift.relative = 1
+from estimates as e
 join arms on arms.comparison = e.comparison
-where e.relative = 0
+left join tails on tails.comparison = e.comparison and tails.metric = e.metric
+left join lift_limits as l on l.comparison = e.comparison and l.metric = e.metric
 order by e.metric, e.comparison
 {% endmacro %}

@@ -15,6 +15,8 @@
 {% macro double(value) %}{{ return(adapter.dispatch('double', 'mlstrat')(value)) }}{% endmacro %}
 {% macro default__double(value) %}cast({{ value }} as double precision){% endmacro %}
 
+{% macro infinity() %}{{ return(mlstrat.double("'Infinity'")) }}{% endmacro %}
+
 {# Follows a step's name, so that the step is computed once. #}
 {% macro as_materialized() %}{{ return(adapter.dispatch('as_materialized', 'mlstrat')()) }}{% endmacro %}
 {% macro default__as_materialized() %}as materialized{% endmacro %}

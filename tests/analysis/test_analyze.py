@@ -35,7 +35,8 @@ def test_the_sample_estimand_for_any_mix_of_blocks(surface, sizes):
     row = analyze(surface, frame, estimand="sample")
     assert_close(row, interval(design.effect(y), design.variance(y[:, None]).item(), sample_df(design, y)))
     assert (row["n"], row["n_control"]) == tuple(np.sum(sizes, axis=0))
-    assert (row["blocks"], row["method"], row["notes"]) == (len(sizes), "difference", "")
+    assert (row["blocks"], row["method"]) == (len(sizes), "difference")
+    assert (row["notes"] == "") == (len(sizes) > 2)  # Two pairs cannot bound the lift.
 
 
 @pytest.mark.parametrize("block", ["block", None])
@@ -168,15 +169,25 @@ def test_blocks_with_different_shares_do_not_bias_the_effect():
     assert analyze(mls, frame)["effect"] == pytest.approx(1, abs=0.02)
 
 
-def test_lift_has_the_delta_methods_interval(surface):
-    frame = experiment([(500, 500)], effect=3)
-    y1, y0 = (frame.filter(arm=arm)["y"].to_numpy() for arm in ("treatment", "control"))
-    ratio = y1.mean() / y0.mean()
-    error = ratio * np.sqrt(sum(y.var(ddof=1) / 500 / y.mean() ** 2 for y in (y1, y0)))
+@pytest.mark.parametrize("sizes", [[(50, 50)], FOURS, PAIRS, [(2, 18)] * 10, UNEQUAL + SMALL_MIXED])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_limits_of_the_lift_are_where_the_scaled_control_is_just_rejected(surface, sizes, sign):
+    frame = experiment(sizes, effect=1).with_columns(sign * (pl.col("y") - 7))
     row = analyze(surface, frame)
-    assert_close(row, {"lift": ratio - 1, "control_mean": y0.mean()})
-    assert row["lift_ci_upper"] - row["lift"] == pytest.approx(1.963 * error, rel=1e-3)
-    assert row["lift"] - row["lift_ci_lower"] == pytest.approx(1.963 * error, rel=1e-3)
+    design, y = Blocked(frame), frame["y"].to_numpy()
+    control_mean = design.shares @ [y[control].mean() for _, control in design.cells]
+    assert_close(row, {"control_mean": control_mean, "lift": design.effect(y) / control_mean})
+    assert row["lift_ci_lower"] < row["lift"] < row["lift_ci_upper"]
+    for limit in (row["lift_ci_lower"], row["lift_ci_upper"]):
+        scaled = analyze(mls, frame.with_columns(y=np.where(design.treated, y, y * (1 + limit))))
+        assert abs(scaled["effect"] / scaled["std_error"]) == pytest.approx(stats.t.isf(0.025, row["df"]))
+
+
+def test_a_control_mean_that_may_be_zero_does_not_bound_the_lift(surface):
+    frame = experiment([(50, 50)]).with_columns(y=pl.col("x2") + 5 * (pl.col("arm") == "treatment"))
+    row = analyze(surface, frame)
+    assert (row["lift_ci_lower"], row["lift_ci_upper"]) == (-np.inf, np.inf)
+    assert "bound the lift" in row["notes"]
 
 
 def test_a_control_mean_of_zero_has_no_lift(surface):

@@ -1,9 +1,8 @@
 {# From `adjusted` to `estimates`: the blocked difference in means and its variance. Every
    method ends here. docs/methods.md gives the formulas.
 
-   Each comparison and metric has two rows. Where `relative` is 1, the controls' values gain
-   lift * outcome, which makes the variance the delta method's for the lift, times the control
-   mean squared. #}
+   The variance is the largest of a few `candidates`. Each is also found for
+   effect - lift * control mean, at lifts of -1 and 1, from which the lift's interval follows. #}
 {% macro blocked_difference_steps(study, estimand) %}
 {% set population = estimand == 'population' %}
 {% set rows = [] %}
@@ -45,13 +44,12 @@ means as (
     from block_moments
     group by comparison, metric
 ),
-scales as (
-    select *, relative * coalesce(effect / nullif(control_mean, 0), 0) as lift
-    from (select *, {{ mlstrat.series(2) }} as relative from means) as doubled
+at_lifts as (
+    select *, step - 1 as lift from (select *, {{ mlstrat.series(3) }} as step from means) as tripled
 ),
 block_terms as (
     select
-        b.comparison, b.metric, relative, effect, control_mean, share, n1, n0, is_small, between_weight,
+        b.comparison, b.metric, lift, effect, control_mean, share, n1, n0, is_small, between_weight,
         e_difference - e_effect - lift * (mean0 - control_mean) as from_effect,
         e_difference - e_centre - lift * (mean0 - control_centre) as from_centre,
         e_var1 as v1,
@@ -59,11 +57,11 @@ block_terms as (
         (n1 - 1) * var1 + n1 * (mean1 - plain_mean1) * (mean1 - plain_mean1) as squares1,
         (n0 - 1) * var0 + n0 * (mean0 - plain_mean0) * (mean0 - plain_mean0) as squares0
     from block_moments as b
-    join scales as s on s.comparison = b.comparison and s.metric = b.metric
+    join at_lifts as s on s.comparison = b.comparison and s.metric = b.metric
 ),
 sums as (
     select
-        comparison, metric, relative,
+        comparison, metric, lift,
         max(effect) as effect,
         max(control_mean) as control_mean,
         sum(case when is_small then 0 else share * share * v1 / n1 end) as within1,
@@ -77,25 +75,17 @@ sums as (
         sum(squares1) as squares1,
         sum(squares0) as squares0
     from block_terms
-    group by comparison, metric, relative
+    group by comparison, metric, lift
 ),
-parts as (
+parts {{ mlstrat.as_materialized() }} (
     select
         s.*, c.df as full_df, c.small_df, totals.blocks, f.note,
         coalesce(f.columns_used, 0) as columns_used,
-        coalesce(f.imbalance, 0) as imbalance,
-        {% set plain = 'squares1 / nullif(n1 * (n1 - 1), 0) + squares0 / nullif(n0 * (n0 - 1), 0)' %}
-        {% if population %}
-        {# A small arm seldom holds the rare large values of a skewed outcome. The other arm shows them. #}
-        greatest(within1 + within0, pooled) as within_large,
-        greatest({{ plain }}, {{ mlstrat.pooled_variance('squares1 + squares0') }}) as plain_variance,
+        within1 + within0 as within_arms,
+        {# Fitted residuals are too small by (df - q) / df, and leave-one-out ones too large. #}
+        (c.df + coalesce(f.imbalance, 0)) / (c.df {{ '+' if population else '-' }} coalesce(f.columns_used, 0)) as fit_cost,
         {# The small blocks enter as one block. #}
-        greatest(0, large_heterogeneity + coalesce((small_offset * small_offset - (1 - small_share) * between_small) / nullif(small_share, 0), 0)) / all_units as heterogeneity,
-        {% else %}
-        within1 + within0 as within_large,
-        {{ plain }} as plain_variance,
-        0 as heterogeneity,
-        {% endif %}
+        (large_heterogeneity + coalesce((small_offset * small_offset - (1 - small_share) * between_small) / nullif(small_share, 0), 0)) / all_units as heterogeneity,
         case
             when blocks > 1 then {{ 'effective_df' if population else 'large_df' }}
             else {{ mlstrat.satterthwaite('within1', 'n1 - 1', 'within0', 'n0 - 1') }}
@@ -105,16 +95,38 @@ parts as (
     cross join totals
     left join fit_notes as f on f.comparison = s.comparison and f.metric = s.metric
 ),
+{# A small arm seldom holds the rare large values of a skewed outcome. The pooled variance lets the
+   other arm show them. #}
+{% set variances = [] %}
+{% for within in (['within_arms', 'pooled'] if population else ['within_arms']) %}
+    {% for spread in (['0', 'heterogeneity'] if population else ['0']) %}
+        {% do variances.append(["'" ~ within ~ ' + ' ~ spread ~ "'", '(' ~ within ~ ' + between_small) * fit_cost + ' ~ spread]) %}
+    {% endfor %}
+{% endfor %}
+candidates {{ mlstrat.as_materialized() }} (
+    select
+        comparison, metric, lift,
+{{ mlstrat.stack(['candidate', 'variance'], variances) }}
+    from parts
+),
+{% set within = 'greatest(within_arms, pooled)' if population else 'within_arms' %}
+{% set plain = 'squares1 / nullif(n1 * (n1 - 1), 0) + squares0 / nullif(n0 * (n0 - 1), 0)' %}
 estimates {{ mlstrat.as_materialized() }} (
     select
-        comparison, metric, relative, effect, control_mean, plain_variance, blocks, note,
-        {# Fitted residuals are too small by (df - q) / df, and leave-one-out ones too large. #}
-        (within_large + between_small) * (full_df + imbalance) / (full_df {{ '+' if population else '-' }} columns_used) + heterogeneity as variance,
-        greatest(1, {{ mlstrat.satterthwaite('within_large', 'within_df', 'between_small', 'small_df') }} * (full_df - columns_used) / full_df) as df,
-        sqrt(within_large + between_small) as design_error,
-        {# Anything smaller than this is rounding error. #}
-        1e-14 * (abs(control_mean) + abs(effect) + sqrt((squares1 + squares0) / (n1 + n0))) as rounding
-    from parts
+        comparison, metric, effect, control_mean, blocks, note, variance,
+        {{ 'greatest(' ~ plain ~ ', ' ~ mlstrat.pooled_variance('squares1 + squares0') ~ ')' if population else plain }} as plain_variance,
+        greatest(1, {{ mlstrat.satterthwaite(within, 'within_df', 'between_small', 'small_df') }} * (full_df - columns_used) / full_df) as df,
+        case when sqrt({{ within }} + between_small) > rounding then sqrt(variance) end as std_error,
+        abs(effect) <= rounding as is_zero,
+        case when abs(control_mean) > rounding then control_mean end as lift_base
+    from (
+        {# Anything smaller than `rounding` is rounding error. #}
+        select p.*, largest.variance, 1e-14 * (abs(control_mean) + abs(effect) + sqrt((squares1 + squares0) / (n1 + n0))) as rounding
+        from parts as p
+        join (select comparison, metric, max(variance) as variance from candidates where lift = 0 group by comparison, metric) as largest
+            on largest.comparison = p.comparison and largest.metric = p.metric
+        where p.lift = 0
+    ) as joined
 )
 {%- endmacro %}
 

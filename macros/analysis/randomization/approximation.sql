@@ -4,7 +4,6 @@
    for arms with unequal spread, the second for a small arm that missed the large values. #}
 {% macro approximation_steps(test) %}
 {% set two_sided = test.alternative == 'two-sided' %}
-{% set infinity = mlstrat.double("'Infinity'") %}
 approximate_errors {{ mlstrat.as_materialized() }} (
     select *, coalesce(effect / nullif(std_error, 0), 0) as t
     from (
@@ -26,8 +25,8 @@ approximate_errors {{ mlstrat.as_materialized() }} (
 approximated as (
     select
         e.comparison, e.metric, effect,
-        {{ '-' ~ infinity if test.alternative == 'less' else 'effect - critical * std_error' }} as ci_lower,
-        {{ infinity if test.alternative == 'greater' else 'effect + critical * std_error' }} as ci_upper,
+        {{ '-' ~ mlstrat.infinity() if test.alternative == 'less' else 'effect - critical * std_error' }} as ci_lower,
+        {{ mlstrat.infinity() if test.alternative == 'greater' else 'effect + critical * std_error' }} as ci_upper,
         {% if two_sided %}
         p_value,
         {% else %}

@@ -73,7 +73,7 @@ exits as (
     select
         comparison, metric, side, needed,
         case
-            when far_excess >= 0 then {{ mlstrat.double("'Infinity'") }}
+            when far_excess >= 0 then {{ mlstrat.infinity() }}
             when near_excess < 0 then side * near
             else side * (near + (far - near) * greatest(near_excess - 1e-10, 0) / (near_excess - far_excess))
         end as reach
@@ -101,7 +101,7 @@ p_values as (
 inverted as (
     select
         s.comparison, s.metric, s.effect, l.ci_lower, l.ci_upper, p.p_value, s.draws,
-        case when least(-l.ci_lower, l.ci_upper) = {{ mlstrat.double("'Infinity'") }} then 'Too few assignments or draws to reject any effect at this alpha.' end as note
+        case when least(-l.ci_lower, l.ci_upper) = {{ mlstrat.infinity() }} then 'Too few assignments or draws to reject any effect at this alpha.' end as note
     from searches as s
     join limits as l on l.comparison = s.comparison and l.metric = s.metric
     join p_values as p on p.comparison = s.comparison and p.metric = s.metric
