@@ -9,7 +9,9 @@ from stochatreat import stochatreat
 import mlstrat_sql as mls
 
 PEER = "pandas rank + stochatreat"
-IN_SQL = "CREATE OR REPLACE TEMP TABLE plan AS FROM mlstrat_assign('cohort', unit := 'id', seed := 1)"
+IN_SQL = (
+    "CREATE OR REPLACE TEMP TABLE plan AS FROM mlstrat_assign('cohort', unit := 'id', seed := 1)"
+)
 
 
 def with_stochatreat(cohort):
@@ -27,7 +29,13 @@ def jobs():
         cohort = pl.DataFrame({"id": random.permutation(units), "score": random.normal(size=units)})
         cohort = cohort.with_columns(id=ids)
         peer = partial(with_stochatreat, cohort.to_pandas())
-        yield f"Assign {name}, from Python", PEER, peer, partial(mls.assign, cohort, unit="id", seed=1), target
+        yield (
+            f"Assign {name}, from Python",
+            PEER,
+            peer,
+            partial(mls.assign, cohort, unit="id", seed=1),
+            target,
+        )
         warehouse = mls.connect()
         warehouse.connection.from_arrow(cohort.to_arrow()).create("cohort")
         yield f"Assign {name}, from SQL", PEER, peer, partial(warehouse.sql, IN_SQL), target

@@ -47,4 +47,10 @@ def jobs():
         frame, warehouse = results(units), mls.connect()
         warehouse.connection.from_arrow(frame.to_arrow()).create("results")
         ours = partial(warehouse.sql, IN_SQL)
-        yield f"Test {name} units in blocks of 4, in plain SQL", PEER, partial(with_scipy, frame), ours, target
+        yield (
+            f"Test {name} units in blocks of 4, in plain SQL",
+            PEER,
+            partial(with_scipy, frame),
+            ours,
+            target,
+        )

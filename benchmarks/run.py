@@ -25,14 +25,19 @@ def seconds(work):
 
 def main(words):
     print("| job | peer | peer, s | ours, s | times as fast | target |\n|---|---|---|---|---|---|")
-    for job, peer_name, peer, ours, target in chain(scoring.jobs(), assignment.jobs(), randomization.jobs()):
+    for job, peer_name, peer, ours, target in chain(
+        scoring.jobs(), assignment.jobs(), randomization.jobs()
+    ):
         if words and not any(word in job for word in words):
             continue
         first, _ = seconds(peer), seconds(ours)
         slow = first > SLOW_PEER_SECONDS
         rounds = [(first if slow else seconds(peer), seconds(ours)) for _ in range(ROUNDS)]
         theirs, own = map(statistics.median, zip(*rounds, strict=True))
-        print(f"| {job} | {peer_name} | {theirs:.3g} | {own:.3g} | {theirs / own:.1f} | {target or ''} |", flush=True)
+        print(
+            f"| {job} | {peer_name} | {theirs:.3g} | {own:.3g} | {theirs / own:.1f} | {target or ''} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -33,7 +33,9 @@ class Population:
 
         def spend():
             buys = random.random(len(habit)) < 1 / (1 + np.exp(1 - 1.5 * habit))
-            return buys * np.exp(3 + 0.6 * habit + 0.5 * wealth + 0.5 * random.normal(size=len(habit)))
+            return buys * np.exp(
+                3 + 0.6 * habit + 0.5 * wealth + 0.5 * random.normal(size=len(habit))
+            )
 
         return cls(spend(), np.exp(0.6 * habit) / (1 + np.exp(1 - 1.5 * habit)), spend())
 
@@ -43,7 +45,9 @@ class Population:
         customers = pl.read_csv(folder / "cdnow_customers.csv").drop("orders_next")
         history, rest = customers.gather_every(2), customers.gather_every(2, offset=1)
         model = mls.fit(history, unit="unit_id", outcome="spend_next")
-        return cls(*(c.to_numpy() for c in (rest["spend_next"], model.predict(rest), rest["spend_pre"])))
+        return cls(
+            *(c.to_numpy() for c in (rest["spend_next"], model.predict(rest), rest["spend_pre"]))
+        )
 
     def treated(self, effect):
         return EFFECTS[effect](self.outcome, self.outcome.std())
@@ -77,7 +81,9 @@ def in_batches(operation, population, treated, units, cell, runs, adjusted=False
     results = []
     for seed in range(runs // batch):
         drawn = random.randint(len(treated), size=(batch, units))
-        drawn = np.take_along_axis(drawn, population.score[drawn].argsort(axis=1, kind="stable"), axis=1)
+        drawn = np.take_along_axis(
+            drawn, population.score[drawn].argsort(axis=1, kind="stable"), axis=1
+        )
         shuffle = (design["block"].to_numpy() + random.random(drawn.shape)).argsort(axis=1)
         drawn = np.take_along_axis(drawn, shuffle, axis=1)
         y = np.where(is_treated, treated[drawn], population.outcome[drawn])

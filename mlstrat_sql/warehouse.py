@@ -1,65 +1,70 @@
-"""A connection with the product's SQL functions in place."""
+"""A connection, with the product's SQL functions in place where the engine can have them."""
 
 import os
-from functools import cached_property
 from types import TracebackType
 from typing import Any, Self
 
 import duckdb
 import polars as pl
 
-from mlstrat_sql.engines.duckdb import literal, open_database, refusals, to_polars
+from mlstrat_sql.engines import Engine, engine_of, unsupported
+from mlstrat_sql.engines.duckdb import DuckDB, open_database
 from mlstrat_sql.engines.duckdb_models import load_model, register_model_functions, save_model
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.sql.duckdb_macros import macro_definitions
 
-_URL = "duckdb://"
-
 
 def connect(target: Any = ":memory:", *, read_only: bool = False) -> "Warehouse":
-    """Open a DuckDB path or `duckdb://` URL, or wrap a DuckDB connection or Ibis backend."""
+    """Open a DuckDB path or an Ibis URL, or wrap a DuckDB connection or an Ibis backend."""
     if isinstance(target, duckdb.DuckDBPyConnection):
-        return Warehouse(target)
-    if isinstance(target, str | os.PathLike):
-        path = os.fspath(target).removeprefix(_URL)
-        engine, is_url, _ = path.partition("://")
-        if not is_url:
-            return Warehouse(open_database(path or ":memory:", read_only), owned=True)
-    elif (engine := getattr(target, "name", type(target).__name__)) == "duckdb":
-        return Warehouse(target.con, backend=target)
-    raise InputError(
-        f"Cannot connect to {engine}: this version runs on DuckDB only. "
-        "Give a DuckDB path, URL or connection, or Ibis's DuckDB backend."
-    )
+        return Warehouse(DuckDB(target))
+    if not isinstance(target, str | os.PathLike):
+        return Warehouse(engine_of(target))
+    location = os.fspath(target).removeprefix("duckdb://")
+    scheme, is_url, _ = location.partition("://")
+    if not is_url:
+        return Warehouse(DuckDB(open_database(location or ":memory:", read_only)), owned=True)
+    if scheme not in ("postgres", "postgresql", "pyspark"):
+        raise unsupported(scheme)
+    import ibis
+
+    # A Spark session is shared by the whole process, so it is not ours to stop.
+    return Warehouse(engine_of(ibis.connect(location)), owned=scheme != "pyspark")
 
 
 class Warehouse:
-    """Made by `connect`. The functions are temporary: nothing is written to the database."""
+    """Made by `connect`, which writes nothing to the database."""
 
-    def __init__(
-        self, connection: duckdb.DuckDBPyConnection, *, backend: Any = None, owned: bool = False
-    ) -> None:
-        self.connection = connection
-        self._given_backend = backend
+    def __init__(self, engine: Engine, *, owned: bool = False) -> None:
+        self.engine = engine
         self._owned = owned
-        connection.execute(macro_definitions(temporary=True))
-        register_model_functions(connection)
+        if isinstance(engine, DuckDB):
+            engine.connection.execute(macro_definitions(temporary=True))
+            register_model_functions(engine.connection)
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """The DuckDB connection."""
+        if not isinstance(self.engine, DuckDB):
+            raise InputError(
+                "Only DuckDB has SQL functions and named models. On other engines, call the "
+                "operations on Ibis tables, and keep models with save() or in an experiment."
+            )
+        return self.engine.connection
 
     def sql(self, text: str) -> pl.DataFrame:
-        """Run a query or a script at once, and return what its last statement gives."""
-        with refusals():
-            relation = self.connection.sql(text)
-            return pl.DataFrame() if relation is None else to_polars(relation)
+        """Run SQL at once, and return what its last statement gives."""
+        return self.engine.query(text)
 
     def table(self, name: str, *, database: str | None = None) -> Any:
         """An Ibis table. `database` is its schema, where that is not the current one."""
         from ibis.common.exceptions import TableNotFound
 
         try:
-            return self._backend.table(name, database=database)
+            return self.engine.backend.table(name, database=database)
         except TableNotFound:
-            known = self._backend.list_tables(database=database)
+            known = self.engine.backend.list_tables(database=database)
             raise InputError(f"There is no table {name}. {nearest(name, known)}") from None
 
     def install(self) -> None:
@@ -75,8 +80,12 @@ class Warehouse:
 
     def close(self) -> None:
         """Close a connection that `connect` opened. One that was handed in stays open."""
-        if self._owned:
-            self.connection.close()
+        if not self._owned:
+            return
+        if isinstance(self.engine, DuckDB):
+            self.engine.connection.close()
+        else:
+            self.engine.backend.disconnect()
 
     def __enter__(self) -> Self:
         return self
@@ -85,19 +94,3 @@ class Warehouse:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.close()
-
-    @cached_property
-    def _backend(self) -> Any:
-        if self._given_backend is not None:
-            return self._given_backend
-        import ibis
-
-        # Ibis changes these on a connection that it adopts, which would change the user's queries.
-        settings = self.connection.execute(
-            "SELECT name, value FROM duckdb_settings() "
-            "WHERE name IN ('TimeZone', 'python_enable_replacements')"
-        ).fetchall()
-        backend = ibis.duckdb.from_connection(self.connection)
-        for name, value in settings:
-            self.connection.execute(f"SET {name} = {literal(value)}")
-        return backend

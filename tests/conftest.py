@@ -9,6 +9,8 @@ import mlstrat_sql as mls
 
 os.environ["DO_NOT_TRACK"] = "1"
 
+pytest_plugins = ["servers"]
+
 ROOT = Path(__file__).parents[1]
 
 

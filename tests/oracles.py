@@ -132,7 +132,10 @@ def brute_force_test(frame, y, statistic="studentized", alternative="two-sided")
     differences, variances = [], []
     for rows in design.blocks:
         values = np.broadcast_to(y[rows], (len(assignments), rows.sum()))
-        arms = [values[m].reshape(len(values), -1) for m in (assignments[:, rows], ~assignments[:, rows])]
+        arms = [
+            values[m].reshape(len(values), -1)
+            for m in (assignments[:, rows], ~assignments[:, rows])
+        ]
         differences.append(arms[0].mean(1) - arms[1].mean(1))
         if not design.small.any():
             variances.append(sum(arm.var(1, ddof=1) / arm.shape[1] for arm in arms))

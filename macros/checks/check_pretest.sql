@@ -9,6 +9,6 @@ with input as (
     select t.{{ mlstrat.quote(unit) }} as unit, t.{{ mlstrat.quote(outcome) }} as outcome
     from {{ pretest }} as t
 ),
-{{ mlstrat.guard_step('guard', mlstrat.input_faults(unit, rules)) }}
+{{ mlstrat.guard_step('guard', [mlstrat.no_rows_fault()] + mlstrat.input_faults(unit, rules)) }}
 select passed from guard
 {% endmacro %}

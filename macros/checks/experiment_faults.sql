@@ -1,6 +1,6 @@
 {# What makes a table of results unfit to analyse, in the order in which it is reported. #}
 {% macro experiment_faults(study) %}
-    {% set faults = mlstrat.input_faults(study.unit, mlstrat.experiment_rules(study)) %}
+    {% set faults = [mlstrat.no_rows_fault()] + mlstrat.input_faults(study.unit, mlstrat.experiment_rules(study)) %}
     {% if study.cluster is none %}
         {% do faults.append(mlstrat.ignored_cluster_fault()) %}
     {% else %}

@@ -23,15 +23,17 @@
 
 {% macro passed(guard) %}(select passed from {{ guard }}){% endmacro %}
 
-{# Faults of the step `input`, whose ids are in `unit`. They come first in every guard: no rows,
-   a row that breaks one of the `rules`, and repeated units. #}
+{% macro no_rows_fault() %}
+    select 'The table has no rows. Check the filters and joins that made it.' as message
+    from input
+    having count(*) = 0
+{%- endmacro %}
+
+{# Faults of the step `input`, whose ids are in `unit`: a row that breaks one of the `rules`, and
+   repeated units. #}
 {% macro input_faults(unit, rules) %}
     {% set rules = mlstrat.id_rules('unit', unit) + rules %}
     {% set rows = mlstrat.with_commas('(select count(*) from input)') %}
-    {% set no_rows %}
-    select 'The table has no rows. Check the filters and joins that made it.' as message
-    where not exists (select 1 from input)
-    {%- endset %}
     {% set broken_rule %}
     select
         case broken
@@ -67,7 +69,7 @@
     from (select unit, count(*) as copies from input group by unit having count(*) > 1) as repeats
     having count(*) > 0
     {%- endset %}
-    {{ return([no_rows, broken_rule, repeated]) }}
+    {{ return([broken_rule, repeated]) }}
 {% endmacro %}
 
 {# Rules name a `condition` that no row may meet, the `problem` and its `fix`. `column` is the

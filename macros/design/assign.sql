@@ -1,38 +1,50 @@
 {# The cohort with its `score`, `block`, `arm` and `probability`: see docs/assign.md. #}
 {% macro assign(cohort, unit=none, seed=none, score='score', arms=['control', 'treatment'], weights=none, block_size=none, n_blocks=none, within=[], cluster=none) %}
 {% set design = mlstrat.design(unit, seed, score, arms, weights, block_size, n_blocks, within, cluster) %}
+{# Materialized, so that a view which changes between scans cannot lose rows in the join. #}
 with cohort {{ mlstrat.as_materialized() }} (
     select * from {{ cohort }} as t
 ),
-{{ mlstrat.assignment_query(design, 't.*') }}
+{{ mlstrat.design_steps(design, design.unit, false) }}
+select
+    t.*,
+{{ mlstrat.added_columns(design, 'd', 'labels') }}
+from cohort as t
+join dealt as d on d.id = t.{{ mlstrat.quote(design.unit if design.cluster is none else design.cluster) }}
+join labels on labels.slot = d.slot
 {% endmacro %}
 
-{# For a frame, which keeps its other columns: its `row` numbers with the added columns. #}
-{% macro assign_rows(cohort, row, unit, seed, score, arms, weights, block_size, n_blocks, within, cluster) %}
-{% set design = mlstrat.design(unit, seed, score, arms, weights, block_size, n_blocks, within, cluster) %}
+{# For a frame, which keeps its own columns: the block and arm of each `row` number. #}
+{% macro assign_rows(cohort, row, design) %}
 with cohort {{ mlstrat.as_inlined() }} (
     select * from {{ cohort }} as t
 ),
-{{ mlstrat.assignment_query(design, 't.' ~ row) }}
+{{ mlstrat.design_steps(design, row, false) }}
+select {{ 'd.id' if design.cluster is none else 't.' ~ mlstrat.quote(row) }} as row_index, d.block, labels.arm_index
+from dealt as d
+join labels on labels.slot = d.slot
+{% if design.cluster is not none %}
+join cohort as t on t.{{ mlstrat.quote(design.cluster) }} = d.id
+{% endif %}
 {% endmacro %}
 
-{% macro assignment_query(design, kept) %}
-{{ mlstrat.cohort_steps(design) }},
-{{ mlstrat.block_steps(design) }},
+{# From `cohort` to `dealt` and `labels`. A unit's `id` there is its value in the column `handle`.
+   A wave may be empty or too small for its strata, and skips the clusters in `dealt_before`. #}
+{% macro design_steps(design, handle, is_wave) %}
+{{ mlstrat.cohort_steps(design, handle, is_wave) }},
+{{ mlstrat.block_steps(design, is_wave) }},
 {{ mlstrat.randomize_steps(design) }}
-select
-    {{ kept }},
-    {% if design.score is none %}
-    {{ mlstrat.double('null') }} as score,
-    {% elif design.score | lower != 'score' %}
-    {{ mlstrat.number('t.' ~ mlstrat.quote(design.score)) }} as score,
+{%- endmacro %}
+
+{# The select list that follows the cohort's own columns, which are those of `t`. #}
+{% macro added_columns(design, with_block, with_arm) %}
+    {% if design.adds_score %}
+    {{ mlstrat.double('null') if design.score is none else mlstrat.number('t.' ~ mlstrat.quote(design.score)) }} as score,
     {% endif %}
-    a.block,
-    a.arm,
-    a.probability
-    {% if design.cluster is not none and design.cluster | lower != 'cluster' %}
+    {{ with_block }}.block,
+    {{ with_arm }}.arm,
+    {{ with_arm }}.probability
+    {% if design.adds_cluster %}
     , t.{{ mlstrat.quote(design.cluster) }} as {{ mlstrat.quote('cluster') }}
     {% endif %}
-from cohort as t
-join assigned as a on a.id = t.{{ mlstrat.quote(design.unit if design.cluster is none else design.cluster) }}
-{% endmacro %}
+{%- endmacro %}

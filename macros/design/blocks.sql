@@ -2,7 +2,7 @@
 
    `hand` numbers the sets of units that are shuffled together. It is the block, except that
    groups too small for a block stay separate hands and share a block for the analysis. #}
-{% macro block_steps(design) %}
+{% macro block_steps(design, is_wave) %}
 {% set groups = mlstrat.numbered('within_', design.within) %}
 {% set size = design.block_size %}
 group_sizes as (
@@ -22,7 +22,7 @@ group_sizes as (
     group by {{ groups | join(', ') }}
     {% endif %}
 ),
-{% if design.n_blocks is not none %}
+{% if design.n_blocks is not none and not is_wave %}
 {{ mlstrat.guard_step('strata_guard', [mlstrat.thin_strata_fault(design)]) }},
 {% endif %}
 {# Groups are ordered by a key of their members, since the order of text depends on the engine.
@@ -32,10 +32,9 @@ group_layout as (
         *,
         cast(sum(units) over earlier - units as bigint) as first_place,
         cast(sum(blocks) over earlier - blocks as bigint) as first_block,
-        cast(sum(case when blocks = 0 then units else 0 end) over () as bigint) as pooled_units,
-        min(group_key) over () as cohort_key
+        cast(sum(case when blocks = 0 then units else 0 end) over () as bigint) as pooled_units
     from group_sizes
-    {% if design.n_blocks is not none %}
+    {% if design.n_blocks is not none and not is_wave %}
     where {{ mlstrat.passed('strata_guard') }}
     {% endif %}
     window earlier as (order by case when blocks = 0 then 1 else 0 end, group_key rows unbounded preceding)

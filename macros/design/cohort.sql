@@ -1,6 +1,6 @@
 {# From `cohort` to `keyed`: one checked row for each unit or cluster to be randomized, with its
    `id`, `score`, group columns and two random keys. #}
-{% macro cohort_steps(design) %}
+{% macro cohort_steps(design, handle, is_wave) %}
 {% set groups = mlstrat.numbered('within_', design.within) %}
 input {{ mlstrat.as_inlined() }} (
     select
@@ -11,25 +11,31 @@ input {{ mlstrat.as_inlined() }} (
         t.{{ mlstrat.quote(design.cluster) }} as cluster_id,
         {% endif %}
         {{ '0' if design.score is none else 't.' ~ mlstrat.quote(design.score) }} as score,
-        t.{{ mlstrat.quote(design.unit) }} as unit
+        t.{{ mlstrat.quote(design.unit) }} as unit,
+        t.{{ mlstrat.quote(handle) }} as handle
     from cohort as t
 ),
-{{ mlstrat.guard_step('guard', mlstrat.cohort_faults(design)) }},
+{{ mlstrat.guard_step('guard', mlstrat.cohort_faults(design, is_wave)) }},
 randomized as (
     select
         {% for column in groups %}
         {{ column }},
         {% endfor %}
     {% if design.cluster is none %}
-        unit as id,
+        handle as id,
+        unit as name,
         {{ mlstrat.number('score') }} as score
     from input
     where {{ mlstrat.passed('guard') }}
     {% else %}
         cluster_id as id,
+        cluster_id as name,
         {{ mlstrat.ordered_sum(mlstrat.number('score')) }} / count(*) as score
     from input
     where {{ mlstrat.passed('guard') }}
+    {% if is_wave %}
+        and not exists (select 1 from dealt_before where dealt_before.id = input.cluster_id)
+    {% endif %}
     group by {{ (groups + ['cluster_id']) | join(', ') }}
     {% endif %}
 ),
@@ -41,13 +47,13 @@ keyed {{ mlstrat.as_materialized() }} (
         {{ mlstrat.digest_key('digest', 0) }} as tie_key,
         {{ mlstrat.digest_key('digest', 1) }} as shuffle_key
     from (
-        select *, {{ mlstrat.digest(design.seed ~ ' || ' ~ mlstrat.label('id')) }} as digest
+        select *, {{ mlstrat.digest(design.seed ~ ' || ' ~ mlstrat.label('name')) }} as digest
         from randomized
     ) as hashed
 )
 {%- endmacro %}
 
-{% macro cohort_faults(design) %}
+{% macro cohort_faults(design, is_wave) %}
     {% set rules = [] %}
     {% if design.cluster is none %}
         {% do rules.append(mlstrat.stable_id_rule('unit', design.unit)) %}
@@ -60,15 +66,16 @@ keyed {{ mlstrat.as_materialized() }} (
     {% endif %}
 
     {% set added = ["'block'", "'arm'", "'probability'"] %}
-    {% if design.score is none or design.score | lower != 'score' %}{% do added.append("'score'") %}{% endif %}
+    {% if design.adds_score %}{% do added.append("'score'") %}{% endif %}
     {% if design.cluster is none or design.cluster | lower != 'cluster' %}{% do added.append("'cluster'") %}{% endif %}
+    {% if is_wave %}{% do added.extend(["'wave'", "'assigned_at'"]) %}{% endif %}
     {% set taken_name %}
     select 'The cohort already has a column named ' || name || ', a name that assign keeps for its result. Rename or drop it.' as message
     from ({{ mlstrat.column_names('cohort') }}) as names
     where lower(name) in ({{ added | join(', ') }})
     {%- endset %}
 
-    {% set faults = [taken_name] + mlstrat.input_faults(design.unit, rules) %}
+    {% set faults = [taken_name] + ([] if is_wave else [mlstrat.no_rows_fault()]) + mlstrat.input_faults(design.unit, rules) %}
     {% if design.cluster is not none and design.within | length > 0 %}
         {% do faults.append(mlstrat.split_cluster_fault(design.cluster, mlstrat.numbered('within_', design.within), design.within | join(' or '))) %}
     {% endif %}

@@ -7,6 +7,7 @@
     {% set unit = mlstrat.column_name('unit', unit) %}
     {% set seed = mlstrat.seed_prefix(seed) %}
     {% set score = mlstrat.optional_column_name('score', score) %}
+    {% set cluster = mlstrat.optional_column_name('cluster', cluster) %}
     {% set names = mlstrat.name_list('arms', arms.keys() | list) if arms is mapping else mlstrat.name_list('arms', arms) %}
     {% if names | length < 2 or names | length > 100 %}
         {% do mlstrat.refuse('arms must name from 2 to 100 arms, not ' ~ names | length ~ '.') %}
@@ -14,6 +15,7 @@
     {% set shares = mlstrat.lowest_terms(mlstrat.arm_weights(arms, weights, names | length)) %}
     {% set cycle = shares | sum %}
 
+    {% set default_size = cycle * (2 if shares | min == 1 else 1) %}
     {% set size = none %}
     {% if block_size is not none %}
         {% set size = mlstrat.whole_number('block_size', block_size, 2, 1000000000) %}
@@ -23,7 +25,7 @@
             {% do mlstrat.refuse('block_size ' ~ size ~ ' cannot be split ' ~ shares | join(':') ~ ' between the arms. Use a multiple of ' ~ cycle ~ '.') %}
         {% endif %}
     {% elif n_blocks is none and score is not none %}
-        {% set size = cycle * (2 if shares | min == 1 else 1) %}
+        {% set size = default_size %}
     {% endif %}
 
     {{ return({
@@ -34,10 +36,13 @@
         'weights': shares,
         'cycle': cycle,
         'block_size': size,
+        'default_size': default_size,
         'n_blocks': none if n_blocks is none else mlstrat.whole_number('n_blocks', n_blocks, 1, 1000000000),
         'smallest': cycle if size is none else size,
         'within': mlstrat.name_list('within', within),
-        'cluster': mlstrat.optional_column_name('cluster', cluster)
+        'cluster': cluster,
+        'adds_score': score is none or score | lower != 'score',
+        'adds_cluster': cluster is not none and cluster | lower != 'cluster'
     }) }}
 {% endmacro %}
 

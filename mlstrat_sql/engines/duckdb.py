@@ -1,96 +1,28 @@
-"""Runs SQL in DuckDB: on the user's connection, or in process for frames."""
+"""A user's DuckDB connection."""
 
-import logging
-import os
-import re
 import tempfile
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import polars as pl
 
-from mlstrat_sql.errors import MARK, InputError
-from mlstrat_sql.sql.render import render
+from mlstrat_sql.engines.base import LOG, Engine, refusals, unique_name
+from mlstrat_sql.errors import InputError
 
-LOG = logging.getLogger("mlstrat_sql")
+if TYPE_CHECKING:
+    from mlstrat_sql.learning.model import Model
 
-# DuckDB scans each Arrow batch on one thread.
-_BATCH_ROWS = 65_536
-_REFUSAL = re.compile(f"{MARK}(.*?)(?:\n\nAt:|\n\nLINE \\d|\\Z)", re.DOTALL)
-
-
-@contextmanager
-def refusals() -> Iterator[None]:
-    """Raise what a macro or function refused as an InputError, with the message alone."""
-    try:
-        yield
-    except duckdb.Error as error:
-        if refusal := _REFUSAL.search(str(error)):
-            raise InputError(refusal[1].strip()) from None
-        raise
-
-
-def unique_name(purpose: str) -> str:
-    return f"mlstrat_{purpose}_{uuid.uuid4().hex}"
-
-
-def quote(name: str) -> str:
-    return render("quote", name)
-
-
-def literal(text: str) -> str:
-    return render("literal", text)
-
-
-@cache
-def _scratch_database(_process: int) -> duckdb.DuckDBPyConnection:
-    """One for each process, since a forked child inherits none of DuckDB's threads."""
-    spill = Path(tempfile.gettempdir(), unique_name("spill"))
-    return duckdb.connect(
-        config={"autoinstall_known_extensions": False, "temp_directory": str(spill)}
-    )
-
-
-def scratch() -> duckdb.DuckDBPyConnection:
-    """A connection for one call, whose temporary objects no other thread sees."""
-    connection = _scratch_database(os.getpid()).cursor()
-    connection.execute("SET enable_progress_bar = false")
-    return connection
-
-
-def query_frames(sql: str, **frames: pl.DataFrame) -> pl.DataFrame:
-    """Run a query in process, on frames that it knows by their keywords."""
-    LOG.debug("%s", sql)
-    with scratch() as connection, refusals():
-        for name, frame in frames.items():
-            table = frame.to_arrow()
-            connection.register(
-                name, table.from_batches(table.to_batches(_BATCH_ROWS), table.schema)
-            )
-        return connection.execute(sql).pl()
-
-
-def to_polars(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
-    """polars has no type for an interval, so it arrives as a duration, with months of 30 days."""
-    intervals = [
-        name
-        for name, kind in zip(relation.columns, relation.types, strict=True)
-        if str(kind) == "INTERVAL"
-    ]
-    if not intervals:
-        return relation.pl()
-    replaced = ", ".join(f"epoch_us({name}) AS {name}" for name in map(quote, intervals))
-    frame = relation.project(f"* REPLACE ({replaced})").pl()
-    return frame.with_columns(frame[name].cast(pl.Duration("us")) for name in intervals)
+BATCH_ROWS = 65_536
 
 
 def open_database(path: str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     try:
-        return duckdb.connect(os.path.expanduser(path), read_only=read_only)  # noqa: PTH111
+        return duckdb.connect(path, read_only=read_only)
     except duckdb.Error as error:
         if "Could not set lock" in str(error):
             raise InputError(
@@ -98,3 +30,135 @@ def open_database(path: str, read_only: bool = False) -> duckdb.DuckDBPyConnecti
                 "writer holds a file. Close it there, or work on a copy."
             ) from error
         raise InputError(f"{path} cannot be opened as a DuckDB database. {error}") from error
+
+
+def in_batches(frame: pl.DataFrame) -> Any:
+    """The frame as an Arrow table of many chunks, since DuckDB scans each on one thread."""
+    seen: dict[str, str] = {}
+    for name, dtype in frame.schema.items():
+        if (twin := seen.setdefault(name.lower(), name)) != name:
+            raise InputError(f"SQL cannot tell the columns {twin} and {name} apart. Rename one.")
+        if dtype == pl.Object:
+            raise InputError(f"{name} holds Python objects. Convert it to text or numbers.")
+    # Arrow has no 128-bit integers.
+    table = frame.cast({pl.Int128: pl.Decimal(38, 0), pl.UInt128: pl.Decimal(38, 0)}).to_arrow()
+    return table.from_batches(table.to_batches(BATCH_ROWS), table.schema)
+
+
+class _AnyDuckDB(Engine):
+    dialect = "duckdb"
+
+    @abstractmethod
+    def _run(self, sql: str) -> duckdb.DuckDBPyRelation | None:
+        """A query comes back lazy; any other statement has run."""
+
+    def query(self, sql: str) -> pl.DataFrame:
+        LOG.debug("%s", sql)
+        with refusals():
+            rows = self._run(sql)
+            return pl.DataFrame() if rows is None else self._to_polars(rows)
+
+    def snapshot(self, sql: str) -> str:
+        name = unique_name("rows")
+        self.query(f"CREATE TEMP TABLE {name} AS {sql}")
+        return name
+
+    def drop(self, name: str) -> None:
+        # A failed transaction takes no statement, and its rollback drops the table.
+        with suppress(duckdb.TransactionException):
+            self.query(f"DROP TABLE IF EXISTS {name}")
+
+    @contextmanager
+    def scored(self, relation: str, model: "Model", covariates: Sequence[str]) -> Iterator[str]:
+        row = unique_name("row")
+        numbered = f"SELECT *, row_number() OVER () AS {row} FROM {relation}"
+        with self.dropping(self.snapshot(numbered)) as cohort:
+            rows = self.query(
+                f"SELECT {', '.join(map(self.quote, [row, *covariates]))} FROM {cohort}"
+            )
+            scores = {row: rows[row], "score": model.score_columns(rows.get_columns()[1:])}
+            with self.dropping(self.upload(pl.DataFrame(scores))) as uploaded:
+                yield f"(SELECT * EXCLUDE ({row}) FROM {cohort} JOIN {uploaded} USING ({row}))"
+
+    def _to_polars(self, rows: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+        """polars has no interval, so one arrives as a duration, with months of 30 days."""
+        kinds = zip(rows.columns, map(str, rows.types), strict=True)
+        if not (intervals := [name for name, kind in kinds if kind == "INTERVAL"]):
+            return rows.pl()
+        replaced = ", ".join(f"epoch_us({name}) AS {name}" for name in map(self.quote, intervals))
+        frame = rows.project(f"* REPLACE ({replaced})").pl()
+        return frame.with_columns(frame[name].cast(pl.Duration("us")) for name in intervals)
+
+
+class DuckDB(_AnyDuckDB):
+    def __init__(self, connection: duckdb.DuckDBPyConnection, backend: Any = None) -> None:
+        self.connection = connection
+        self._given_backend = backend
+
+    @cached_property
+    def backend(self) -> Any:
+        if self._given_backend is not None:
+            return self._given_backend
+        import ibis
+
+        # Ibis changes these on a connection that it adopts, which would change the user's queries.
+        settings = self.connection.execute(
+            "SELECT name, value FROM duckdb_settings() "
+            "WHERE name IN ('TimeZone', 'python_enable_replacements')"
+        ).fetchall()
+        backend = ibis.duckdb.from_connection(self.connection)
+        for name, value in settings:
+            self.connection.execute(f"SET {name} = {self.literal(value)}")
+        return backend
+
+    def upload(self, frame: pl.DataFrame) -> str:
+        view = unique_name("frame")
+        self.connection.register(view, in_batches(frame))
+        try:
+            return self.snapshot(f"FROM {view}")
+        finally:
+            self.connection.unregister(view)
+
+    def snapshot_table(self, name: str) -> Any:
+        return self.backend.table(name, database=("temp", "main"))
+
+    def _run(self, sql: str) -> duckdb.DuckDBPyRelation | None:
+        return self.connection.sql(sql)
+
+
+class DuckDBRelation(_AnyDuckDB):
+    """The connection behind a relation, which does not give it out. SQL sees the rows as `view`."""
+
+    def __init__(self, rows: duckdb.DuckDBPyRelation) -> None:
+        self._rows = rows
+        self.view = unique_name("table")
+
+    @property
+    def backend(self) -> Any:
+        raise InputError("A DuckDB relation cannot be mixed with Ibis. Use one kind of table.")
+
+    def query(self, sql: str) -> pl.DataFrame:
+        with self.viewed():
+            return super().query(sql)
+
+    def upload(self, frame: pl.DataFrame) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            frame.write_parquet(path := Path(folder, "rows.parquet"))
+            return self.snapshot(f"FROM read_parquet({self.literal(str(path))})")
+
+    def snapshot_table(self, name: str) -> Any:
+        with self.viewed():
+            return self._run(f"FROM {name}")
+
+    @contextmanager
+    def viewed(self) -> Iterator[None]:
+        """Running any SQL on a relation leaves its view behind."""
+        self._run("SELECT 1")
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):
+                self._run(f"DROP VIEW {self.view}")
+
+    def _run(self, sql: str) -> duckdb.DuckDBPyRelation | None:
+        return self._rows.query(self.view, sql)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mlstrat_sql.engines.duckdb import query_frames
+from mlstrat_sql.engines.in_process import query_frames
 from mlstrat_sql.operations.columns import Covariates, Names, plain, study_arguments
 from mlstrat_sql.sql.render import evaluate, render
 from mlstrat_sql.tables import TableLike, open_table

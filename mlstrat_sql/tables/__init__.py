@@ -10,22 +10,24 @@ import polars as pl
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.tables.files import read_file
 from mlstrat_sql.tables.frames import ArrowSource, LazySource, PandasSource, PolarsSource
-from mlstrat_sql.tables.relations import IbisSource, RelationSource
 from mlstrat_sql.tables.source import Source
+from mlstrat_sql.tables.warehouse import WarehouseSource
 
-__all__ = ["Source", "TableLike", "open_table"]
+__all__ = ["Source", "TableLike", "WarehouseSource", "open_table"]
 
 # A polars frame (eager or lazy), pandas frame, Arrow table, Ibis table, DuckDB relation or path.
 TableLike: TypeAlias = Any
 
 
 def open_table(table: TableLike) -> Source:
+    if isinstance(table, Source):
+        return table
     if isinstance(table, pl.DataFrame):
         return PolarsSource(table)
     if isinstance(table, pl.LazyFrame):
         return LazySource(table)
     if isinstance(table, duckdb.DuckDBPyRelation):
-        return RelationSource(table)
+        return WarehouseSource.of_duckdb(table)
     if isinstance(table, str | os.PathLike):
         return PolarsSource(read_file(table))
     if _is_instance(table, "pandas", "DataFrame"):
@@ -33,7 +35,7 @@ def open_table(table: TableLike) -> Source:
     if _is_instance(table, "pyarrow", "Table"):
         return ArrowSource(table)
     if _is_instance(table, "ibis", "Table"):
-        return IbisSource(table)
+        return WarehouseSource.of_ibis(table)
     raise InputError(
         f"A {type(table).__name__} is not a table. Give a polars or pandas frame, an Arrow table, "
         "an Ibis table, a DuckDB relation or the path of a file."

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from mlstrat_sql.engines.duckdb import scratch
+from mlstrat_sql.engines.in_process import scratch
 from mlstrat_sql.errors import InputError
 
 

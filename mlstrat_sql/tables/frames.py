@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from mlstrat_sql.engines.duckdb import query_frames, unique_name
+from mlstrat_sql.engines.base import unique_name
+from mlstrat_sql.engines.in_process import query_frames
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.sql.render import render
+from mlstrat_sql.sql.render import evaluate, render
 from mlstrat_sql.tables.source import Source
+from mlstrat_sql.tables.warehouse import WarehouseSource
 
 if TYPE_CHECKING:
     from mlstrat_sql.learning.model import Model
@@ -24,24 +26,62 @@ class FrameSource(Source):
     def _with_columns(self, added: pl.DataFrame) -> Any:
         """The table as it was given, so that its types, order and index survive."""
 
+    @abstractmethod
+    def _rows(self, positions: pl.Series) -> "FrameSource": ...
+
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
         return pl.DataFrame([self._series(name) for name in dict.fromkeys(columns)])
 
     def query(self, macro: str, columns: Sequence[str], /, **arguments: object) -> pl.DataFrame:
         sql = render(macro, "mlstrat_table", **arguments)
-        return query_frames(sql, mlstrat_table=_for_duckdb(self.frame(columns)))
+        return query_frames(sql, mlstrat_table=self.frame(columns))
 
     def assign(
         self, columns: Sequence[str], model: "Model | None", arguments: Mapping[str, object]
     ) -> Any:
+        design, row = evaluate("design", **arguments), unique_name("row")
+        scores = [] if model is None else [model.predict(self)]
+        cohort = pl.DataFrame([*self.frame(columns), *scores])
+        dealt = query_frames(
+            render("assign_rows", "mlstrat_table", row, design),
+            mlstrat_table=cohort.with_row_index(row),
+        )
+        block, arm = (np.empty(cohort.height, dtype) for dtype in (np.int64, np.uint8))
+        rows = dealt["row_index"].to_numpy()
+        block[rows], arm[rows] = dealt["block"].to_numpy(), dealt["arm_index"].to_numpy()
+
+        added = {series.name: series for series in scores}
+        if design["score"] is None:
+            added["score"] = pl.Series(dtype=pl.Float64).extend_constant(None, cohort.height)
+        elif design["adds_score"]:
+            added["score"] = cohort[design["score"]].cast(pl.Float64)
+        added["block"] = pl.Series(block)
+        added["arm"] = pl.Series(design["arms"]).gather(arm)
+        added["probability"] = pl.Series(np.divide(design["weights"], design["cycle"])[arm])
+        if design["adds_cluster"]:
+            added["cluster"] = cohort[design["cluster"]]
+        return self._with_columns(pl.DataFrame(added))
+
+    def extend(
+        self,
+        macro: str,
+        columns: Sequence[str],
+        other: Source,
+        other_columns: Sequence[str],
+        /,
+        **arguments: object,
+    ) -> Any:
         row = unique_name("row")
-        sql = render("assign_rows", "mlstrat_table", row, **arguments)
-        scores = [] if model is None else [self.scores(model)]
-        cohort = _for_duckdb(self.frame(columns)).hstack(scores).with_row_index(row)
-        added = query_frames(sql, mlstrat_table=cohort)
-        order = np.empty(added.height, np.int64)
-        order[added.drop_in_place(row).to_numpy()] = np.arange(added.height)
-        return self._with_columns(pl.DataFrame([*scores, *added[order]]))
+        own = self.frame(columns).with_row_index(row).cast({row: pl.Int64})
+        if isinstance(other, WarehouseSource):
+            engine = other.engine
+            with engine.dropping(engine.upload(own)) as first:
+                result = engine.query(engine.render(macro, first, other.relation, **arguments))
+        else:
+            sql = render(macro, "mlstrat_first", "mlstrat_second", **arguments)
+            result = query_frames(sql, mlstrat_first=own, mlstrat_second=other.frame(other_columns))
+        result = result.sort(row)
+        return self._rows(result[row])._with_columns(result[:, own.width :])
 
 
 class PolarsSource(FrameSource):
@@ -54,6 +94,9 @@ class PolarsSource(FrameSource):
 
     def _with_columns(self, added: pl.DataFrame) -> Any:
         return self._table.hstack(added)
+
+    def _rows(self, positions: pl.Series) -> FrameSource:
+        return PolarsSource(self._table[positions])
 
 
 class LazySource(Source):
@@ -76,6 +119,9 @@ class LazySource(Source):
     ) -> Any:
         return PolarsSource(self._table.collect()).assign(columns, model, arguments).lazy()
 
+    def extend(self, macro: str, /, *tables: Any, **arguments: object) -> Any:
+        return PolarsSource(self._table.collect()).extend(macro, *tables, **arguments).lazy()
+
 
 class PandasSource(FrameSource):
     def __init__(self, table: Any) -> None:
@@ -96,6 +142,9 @@ class PandasSource(FrameSource):
     def _with_columns(self, added: pl.DataFrame) -> Any:
         return self._table.assign(**{series.name: series.to_pandas().array for series in added})
 
+    def _rows(self, positions: pl.Series) -> FrameSource:
+        return PandasSource(self._table.iloc[positions.to_numpy()])
+
 
 class ArrowSource(FrameSource):
     def __init__(self, table: Any) -> None:
@@ -111,13 +160,5 @@ class ArrowSource(FrameSource):
             table = table.append_column(series.name, series.to_arrow())
         return table
 
-
-def _for_duckdb(frame: pl.DataFrame) -> pl.DataFrame:
-    seen: dict[str, str] = {}
-    for name, dtype in frame.schema.items():
-        if (twin := seen.setdefault(name.lower(), name)) != name:
-            raise InputError(f"SQL cannot tell the columns {twin} and {name} apart. Rename one.")
-        if dtype == pl.Object:
-            raise InputError(f"{name} holds Python objects. Convert it to text or numbers.")
-    # Arrow has no 128-bit integers.
-    return frame.cast({pl.Int128: pl.Decimal(38, 0), pl.UInt128: pl.Decimal(38, 0)})
+    def _rows(self, positions: pl.Series) -> FrameSource:
+        return ArrowSource(self._table.take(positions.to_arrow()))

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from mlstrat_sql.engines import Engine
 from mlstrat_sql.errors import InputError, nearest
 
 if TYPE_CHECKING:
@@ -39,8 +41,9 @@ class Source(ABC):
         wanted = {name.lower() for name in names}
         return [column for column in self.columns if column.lower() in wanted]
 
-    def scores(self, model: "Model") -> pl.Series:
-        return model.predict(self.frame([self.column(name) for name in model.covariates]))
+    def placed_on(self, engine: Engine, columns: Sequence[str]) -> AbstractContextManager[str]:
+        """A relation on that engine with at least these columns, copied there only if need be."""
+        return engine.dropping(engine.upload(self.frame(columns)))
 
     @abstractmethod
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
@@ -55,3 +58,15 @@ class Source(ABC):
         self, columns: Sequence[str], model: "Model | None", arguments: Mapping[str, object]
     ) -> Any:
         """The result of the assign macro, as this kind of table. A model first adds `score`."""
+
+    @abstractmethod
+    def extend(
+        self,
+        macro: str,
+        columns: Sequence[str],
+        other: "Source",
+        other_columns: Sequence[str],
+        /,
+        **arguments: object,
+    ) -> Any:
+        """As this kind of table, the result of a macro on two that adds columns to rows of this."""

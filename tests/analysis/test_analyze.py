@@ -28,12 +28,16 @@ def sample_df(design, y):
     return (large + small) ** 2 / (large**2 / large_df + small**2 / small_df)
 
 
-@pytest.mark.parametrize("sizes", [FOURS, PAIRS, PAIRS[:2], UNEQUAL, SMALL_MIXED, UNEQUAL + SMALL_MIXED])
+@pytest.mark.parametrize(
+    "sizes", [FOURS, PAIRS, PAIRS[:2], UNEQUAL, SMALL_MIXED, UNEQUAL + SMALL_MIXED]
+)
 def test_the_sample_estimand_for_any_mix_of_blocks(surface, sizes):
     frame = experiment(sizes)
     design, y = Blocked(frame), frame["y"].to_numpy()
     row = analyze(surface, frame, estimand="sample")
-    assert_close(row, interval(design.effect(y), design.variance(y[:, None]).item(), sample_df(design, y)))
+    assert_close(
+        row, interval(design.effect(y), design.variance(y[:, None]).item(), sample_df(design, y))
+    )
     assert (row["n"], row["n_control"]) == tuple(np.sum(sizes, axis=0))
     assert (row["blocks"], row["method"]) == (len(sizes), "difference")
     assert (row["notes"] == "") == (len(sizes) > 2)  # Two pairs cannot bound the lift.
@@ -42,10 +46,14 @@ def test_the_sample_estimand_for_any_mix_of_blocks(surface, sizes):
 @pytest.mark.parametrize("block", ["block", None])
 def test_one_block_is_welchs_test(surface, block):
     frame = experiment([(12, 30)])
-    welch = stats.ttest_ind(*(frame.filter(arm=a)["y"] for a in ("treatment", "control")), equal_var=False)
+    welch = stats.ttest_ind(
+        *(frame.filter(arm=a)["y"] for a in ("treatment", "control")), equal_var=False
+    )
     row = analyze(surface, frame, block=block, estimand="sample", alpha=0.1)
     lower, upper = welch.confidence_interval(0.9)
-    assert_close(row, {"p_value": welch.pvalue, "df": welch.df, "ci_lower": lower, "ci_upper": upper})
+    assert_close(
+        row, {"p_value": welch.pvalue, "df": welch.df, "ci_lower": lower, "ci_upper": upper}
+    )
     assert row["variance_ratio"] == pytest.approx(1)
 
 
@@ -56,7 +64,9 @@ def test_the_population_estimand_adds_the_spread_of_the_effect(surface):
     variance = design.variance(y[:, None]).item() + design.heterogeneity(y)
     plain = y[design.treated].var(ddof=1) / 60 + y[~design.treated].var(ddof=1) / 60
     row = analyze(surface, frame)
-    assert_close(row, interval(design.effect(y), variance, 60) | {"variance_ratio": variance / plain})
+    assert_close(
+        row, interval(design.effect(y), variance, 60) | {"variance_ratio": variance / plain}
+    )
 
 
 def test_a_quiet_small_arm_borrows_the_other_arms_variance():
@@ -88,7 +98,9 @@ def test_cuped_and_the_score_step(surface, sizes, score):
     imbalance = design.effect(x) @ np.linalg.solve(moments[:2, :2], design.effect(x))
     df = (design.sizes - 2)[~design.small].sum() + max(design.small.sum() - 1, 0)
     variance = (moments[2, 2] - theta @ moments[:2, 2]) * (df + imbalance) / (df - 2)
-    expected = interval(design.effect(y - x @ theta), variance, sample_df(design, y - x @ theta) * (df - 2) / df)
+    expected = interval(
+        design.effect(y - x @ theta), variance, sample_df(design, y - x @ theta) * (df - 2) / df
+    )
     row = analyze(surface, frame, covariates=["x1", "x2"], score=score, estimand="sample")
     assert_close(row, expected)
     assert row["method"] == "cuped"
@@ -103,7 +115,9 @@ def test_the_default_variance_of_cuped_comes_from_leave_one_out_residuals():
     leverage = (x - x.mean()) ** 2 / np.sum((x - x.mean()) ** 2)
     imbalance = x.mean() ** 2 / (x.var(ddof=1) / 40)
     variance = np.var(residuals / (1 - leverage), ddof=1) / 40 * (39 + imbalance) / (39 + 1)
-    assert_close(analyze(mls, frame, covariates="x1"), interval(np.mean(y - slope * x), variance, 38))
+    assert_close(
+        analyze(mls, frame, covariates="x1"), interval(np.mean(y - slope * x), variance, 38)
+    )
 
 
 def test_with_very_unequal_shares_both_arms_fit_the_slope():
@@ -124,12 +138,17 @@ def test_in_one_block_the_score_is_one_more_covariate(block, others):
 def test_a_null_covariate_takes_the_pooled_mean(surface):
     frame = experiment(FOURS).with_columns(x1=pl.when(pl.col("id") % 5 > 0).then("x1"))
     filled = frame.with_columns(pl.col("x1").fill_null(strategy="mean"))
-    assert analyze(surface, frame, covariates="x1") == pytest.approx(analyze(mls, filled, covariates="x1"))
+    assert analyze(surface, frame, covariates="x1") == pytest.approx(
+        analyze(mls, filled, covariates="x1")
+    )
 
 
 def test_constant_and_collinear_covariates_are_left_out_and_named(surface):
     frame = experiment(FOURS).with_columns(
-        same=0.1, by_block=pl.col("block") * 0.3, twice=2 * pl.col("x1") - 7, empty=pl.lit(None, float)
+        same=0.1,
+        by_block=pl.col("block") * 0.3,
+        twice=2 * pl.col("x1") - 7,
+        empty=pl.lit(None, float),
     )
     row = analyze(surface, frame, covariates=["same", "x1", "by_block", "twice", "empty", "x2"])
     assert row.pop("notes").endswith("collinear: same, by_block, twice, empty.")
@@ -146,15 +165,22 @@ def test_thirty_covariates_equal_least_squares(surface):
 
 
 def test_several_metrics_and_arms_equal_separate_calls(surface):
-    frame = mls.assign(experiment(FOURS * 3).drop("block", "arm"), unit="id", seed=1, arms=["b", "control", "a"])
+    frame = mls.assign(
+        experiment(FOURS * 3).drop("block", "arm"), unit="id", seed=1, arms=["b", "control", "a"]
+    )
     frame = frame.with_columns(bought=pl.col("y") > 10, x3=pl.col("x2").exp())
     covariates = {"y": ["x1", "x2"], "bought": "x2"}
     metrics = ["y", "x3", "bought"]
-    together = surface.analyze(frame, unit="id", metrics=metrics, covariates=covariates, estimand="sample")
+    together = surface.analyze(
+        frame, unit="id", metrics=metrics, covariates=covariates, estimand="sample"
+    )
     apart = [
         mls.analyze(
             frame.filter(pl.col("arm").is_in([arm, "control"])),
-            unit="id", metrics=metric, covariates=covariates.get(metric, []), estimand="sample",
+            unit="id",
+            metrics=metric,
+            covariates=covariates.get(metric, []),
+            estimand="sample",
         )
         for metric in metrics
         for arm in "ab"
@@ -180,7 +206,9 @@ def test_the_limits_of_the_lift_are_where_the_scaled_control_is_just_rejected(su
     assert row["lift_ci_lower"] < row["lift"] < row["lift_ci_upper"]
     for limit in (row["lift_ci_lower"], row["lift_ci_upper"]):
         scaled = analyze(mls, frame.with_columns(y=np.where(design.treated, y, y * (1 + limit))))
-        assert abs(scaled["effect"] / scaled["std_error"]) == pytest.approx(stats.t.isf(0.025, row["df"]))
+        assert abs(scaled["effect"] / scaled["std_error"]) == pytest.approx(
+            stats.t.isf(0.025, row["df"])
+        )
 
 
 def test_a_control_mean_that_may_be_zero_does_not_bound_the_lift(surface):
@@ -191,7 +219,9 @@ def test_a_control_mean_that_may_be_zero_does_not_bound_the_lift(surface):
 
 
 def test_a_control_mean_of_zero_has_no_lift(surface):
-    row = analyze(surface, experiment(FOURS).with_columns(pl.col("y") * (pl.col("arm") != "control")))
+    row = analyze(
+        surface, experiment(FOURS).with_columns(pl.col("y") * (pl.col("arm") != "control"))
+    )
     assert (row["lift"], row["lift_ci_lower"], row["lift_ci_upper"]) == (None, None, None)
     assert row["p_value"] < 1e-6
 
@@ -223,12 +253,21 @@ def test_units_of_measure_do_not_matter(scale, shift):
 
 def test_missing_zero_keeps_every_unit(surface):
     frame = experiment(FOURS).with_columns(y=pl.when(pl.col("y") > 10).then("y"))
-    assert analyze(surface, frame, missing="zero") == pytest.approx(analyze(mls, frame.fill_null(0)))
+    assert analyze(surface, frame, missing="zero") == pytest.approx(
+        analyze(mls, frame.fill_null(0))
+    )
 
 
 @pytest.mark.parametrize(
     ("dtype", "control"),
-    [(pl.Int8, 0), (pl.Int8, "0"), (pl.String, 0), (pl.Float64, 0), (pl.Float64, 0.0), (pl.Boolean, False)],
+    [
+        (pl.Int8, 0),
+        (pl.Int8, "0"),
+        (pl.String, 0),
+        (pl.Float64, 0),
+        (pl.Float64, 0.0),
+        (pl.Boolean, False),
+    ],
 )
 def test_the_control_is_compared_as_text(surface, dtype, control):
     frame = experiment(FOURS)
@@ -253,4 +292,6 @@ def test_clusters_of_one_size_are_their_means(surface):
     )
     row = analyze(surface, pupils, cluster="cluster", covariates="x1", score="score")
     assert (row["n"], row["n_control"]) == (180, 180)
-    assert row | {"n": 60, "n_control": 60} == pytest.approx(analyze(mls, schools, covariates="x1", score="score"))
+    assert row | {"n": 60, "n_control": 60} == pytest.approx(
+        analyze(mls, schools, covariates="x1", score="score")
+    )

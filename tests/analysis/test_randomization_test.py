@@ -46,18 +46,24 @@ def test_exact_tests_and_intervals_equal_brute_force(surface, design, statistic)
     assert_inverts(row, lambda effect: brute_force_test(frame, shifted(frame, effect), statistic))
 
 
-@pytest.mark.parametrize(("alternative", "open_end"), [("greater", "ci_upper"), ("less", "ci_lower")])
+@pytest.mark.parametrize(
+    ("alternative", "open_end"), [("greater", "ci_upper"), ("less", "ci_lower")]
+)
 def test_one_sided_tests(surface, alternative, open_end):
     frame = experiment(ENUMERABLE["unequal"])
     row = run(surface, frame, alternative=alternative, alpha=0.1)
     assert np.isinf(row[open_end])
-    assert_inverts(row, lambda e: brute_force_test(frame, shifted(frame, e), alternative=alternative), 0.1)
+    assert_inverts(
+        row, lambda e: brute_force_test(frame, shifted(frame, e), alternative=alternative), 0.1
+    )
 
 
 @pytest.mark.parametrize("design", ENUMERABLE)
 def test_ties_count(surface, design):
     frame = experiment(ENUMERABLE[design], seed=3).with_columns(y=0.1 * (pl.col("y") > 10))
-    assert run(surface, frame)["p_value"] == pytest.approx(brute_force_test(frame, frame["y"].to_numpy()))
+    assert run(surface, frame)["p_value"] == pytest.approx(
+        brute_force_test(frame, frame["y"].to_numpy())
+    )
 
 
 def test_adjustment_ignores_the_labels(surface):
@@ -114,7 +120,13 @@ def test_monte_carlo_agrees_with_enumeration(surface, sizes):
 
 @pytest.mark.parametrize(
     "sizes",
-    [[(2, 2)] * 1100 + [(3, 4)], [(4, 4)] * 300 + [(7, 8)], [(2, 18)] * 150 + [(4, 35)], [(1, 1)] * 2500, [(60, 70)] * 3],
+    [
+        [(2, 2)] * 1100 + [(3, 4)],
+        [(4, 4)] * 300 + [(7, 8)],
+        [(2, 18)] * 150 + [(4, 35)],
+        [(1, 1)] * 2500,
+        [(60, 70)] * 3,
+    ],
 )
 def test_large_experiments_draw_for_real_and_agree_with_the_t_test(surface, sizes):
     frame = experiment(sizes, effect=0)
@@ -129,7 +141,9 @@ def test_large_experiments_draw_for_real_and_agree_with_the_t_test(surface, size
 @pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
 def test_plain_sql_approximates_large_blocks_and_says_so(plain_sql, alternative):
     frame = experiment([(900, 1100), (500, 500), (1, 1)], effect=0)
-    approximate, drawn = (run(s, frame, alternative=alternative, draws=39_999) for s in (plain_sql, mls))
+    approximate, drawn = (
+        run(s, frame, alternative=alternative, draws=39_999) for s in (plain_sql, mls)
+    )
     assert approximate["notes"].startswith("Normal approximation")
     assert (approximate["draws"], drawn["draws"], drawn["notes"]) == (0, 39_999, "")
     for name in ("effect", "p_value", "ci_lower", "ci_upper"):
@@ -145,11 +159,18 @@ def test_a_seed_repeats_whatever_the_row_order_and_block_labels(surface):
 
 
 def test_several_arms_permute_only_the_two_compared(surface):
-    frame = mls.assign(experiment([(9, 9)]).drop("block", "arm"), unit="id", seed=1, arms=["control", "a", "b"])
-    together = surface.randomization_test(frame, unit="id", metrics=["y", "x1"], covariates={"y": "x2"})
+    frame = mls.assign(
+        experiment([(9, 9)]).drop("block", "arm"), unit="id", seed=1, arms=["control", "a", "b"]
+    )
+    together = surface.randomization_test(
+        frame, unit="id", metrics=["y", "x1"], covariates={"y": "x2"}
+    )
     apart = [
         mls.randomization_test(
-            frame.filter(pl.col("arm").is_in([arm, "control"])), unit="id", metrics=metric, covariates=covariates
+            frame.filter(pl.col("arm").is_in([arm, "control"])),
+            unit="id",
+            metrics=metric,
+            covariates=covariates,
         )
         for metric, covariates in (("y", ["x2"]), ("x1", []))
         for arm in "ab"
@@ -159,7 +180,9 @@ def test_several_arms_permute_only_the_two_compared(surface):
 
 def test_clusters_are_permuted_whole(surface):
     schools = experiment(ENUMERABLE["unblocked"])
-    pupils = schools.with_columns(cluster="id", pupil=pl.int_ranges(1 + pl.col("id") % 4)).explode("pupil")
+    pupils = schools.with_columns(cluster="id", pupil=pl.int_ranges(1 + pl.col("id") % 4)).explode(
+        "pupil"
+    )
     pupils = pupils.with_columns(y=pl.col("y") + pl.col("pupil"), id=pl.int_range(pl.len()))
 
     def totals(effect):

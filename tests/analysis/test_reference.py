@@ -7,7 +7,9 @@ import pytest
 @pytest.fixture
 def reference(shared_data):
     def read(file, source):
-        rows = pl.read_csv(shared_data / "reference.csv").filter(pl.col("source").str.contains(source), file=file)
+        rows = pl.read_csv(shared_data / "reference.csv").filter(
+            pl.col("source").str.contains(source), file=file
+        )
         row = rows.row(0, named=True)
         frame = pl.read_csv(shared_data / file, infer_schema_length=None)
         if row["rows"] != "all":
@@ -18,7 +20,9 @@ def reference(shared_data):
     return read
 
 
-@pytest.mark.parametrize("file", ["electric_company.csv", "star_grade1.csv", "lalonde_nsw.csv", "actg175.csv"])
+@pytest.mark.parametrize(
+    "file", ["electric_company.csv", "star_grade1.csv", "lalonde_nsw.csv", "actg175.csv"]
+)
 def test_difference_in_means(surface, reference, file):
     frame, arguments, expected = reference(file, "difference_in_means")
     result = surface.analyze(frame, estimand="sample", **arguments)

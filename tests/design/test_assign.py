@@ -24,7 +24,9 @@ def treated(plan):
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(
-    rows=st.lists(st.tuples(st.integers(0, 5), st.sampled_from([*"aaaabbcd", None])), min_size=1, max_size=60),
+    rows=st.lists(
+        st.tuples(st.integers(0, 5), st.sampled_from([*"aaaabbcd", None])), min_size=1, max_size=60
+    ),
     weights=st.sampled_from([(1, 1), (3, 1), (2, 3), (1, 1, 1), (1, 2, 4)]),
     cycles=st.integers(1, 3),
     seed=st.text(max_size=5, alphabet="aé'\\:7").filter(bool),
@@ -37,7 +39,9 @@ def test_follows_the_documented_rule(rows, weights, cycles, seed):
     expected = oracles.assign(list(range(len(rows))), scores, groups, seed, arms, size)
     assert plan.select("block", "arm").rows() == [expected[unit] for unit in range(len(rows))]
     if len(rows) >= sum(weights):
-        result = mls.analyze(plan.with_columns(y="id"), unit="id", metrics="y", control="A", score="score")
+        result = mls.analyze(
+            plan.with_columns(y="id"), unit="id", metrics="y", control="A", score="score"
+        )
         assert result["n"].sum() + result["n_control"][0] == len(rows)
 
 
@@ -76,7 +80,9 @@ def test_strata_are_those_of_ntile(surface, count, strata):
     plan = surface.assign(cohort(count), unit="id", seed=1, n_blocks=strata)
     expected = duckdb.sql(f"SELECT ntile({strata}) OVER (ORDER BY score) FROM plan ORDER BY score")
     assert plan.sort("score").select("block").rows() == expected.fetchall()
-    gaps = plan.group_by("block").agg(gap=2 * (pl.col("arm") == "control").sum().cast(int) - pl.len())
+    gaps = plan.group_by("block").agg(
+        gap=2 * (pl.col("arm") == "control").sum().cast(int) - pl.len()
+    )
     assert gaps["gap"].abs().max() <= 1
 
 
@@ -105,11 +111,15 @@ def test_clusters_are_ranked_on_their_mean_score_and_randomized_whole(surface):
 @pytest.mark.parametrize("options", [{}, {"within": "g"}, {"cluster": "c"}, {"n_blocks": 7}])
 def test_row_order_threads_and_surface_change_nothing(plain_sql, options):
     # Tenths tie often, and their sums depend on the order in which they are added.
-    frame = cohort(150_000).with_columns(pl.col("score").round(1), g=pl.col("id") % 9, c=pl.col("id") % 20_011)
+    frame = cohort(150_000).with_columns(
+        pl.col("score").round(1), g=pl.col("id") % 9, c=pl.col("id") % 20_011
+    )
     expected = mls.assign(frame, unit="id", seed="s", **options)
     plain_sql.connection.execute("SET threads = 5")
     shuffled = frame.sample(fraction=1.0, shuffle=True, seed=1)
-    assert_frame_equal(plain_sql.assign(shuffled, unit="id", seed="s", **options).sort("id"), expected)
+    assert_frame_equal(
+        plain_sql.assign(shuffled, unit="id", seed="s", **options).sort("id"), expected
+    )
 
 
 def test_ids_above_2_to_the_53_stay_exact(surface):
@@ -147,7 +157,9 @@ def test_different_seeds_give_unrelated_arms():
 @pytest.mark.parametrize(("count", "arms"), [(5, {"a": 1, "b": 1}), (11, {"a": 3, "b": 1})])
 def test_leftovers_do_not_favour_an_arm(count, arms):
     seeds = range(300)
-    in_b = np.array([mls.assign(cohort(count), unit="id", seed=s, arms=arms)["arm"] == "b" for s in seeds])
+    in_b = np.array(
+        [mls.assign(cohort(count), unit="id", seed=s, arms=arms)["arm"] == "b" for s in seeds]
+    )
     share = arms["b"] / sum(arms.values())
     assert in_b.mean() == pytest.approx(share, abs=0.015)
     assert min(stats.binomtest(int(k), len(seeds), share).pvalue for k in in_b.sum(0)) > 0.001
@@ -157,7 +169,9 @@ def test_a_group_of_one_is_assigned_at_its_nominal_probability():
     frame = cohort(9).with_columns(g=pl.col("id") == 0)
     options = {"unit": "id", "arms": {"control": 3, "treatment": 1}, "within": "g"}
     over_seeds = [treated(mls.assign(frame, seed=s, **options))[0] for s in range(200)]
-    alone = [treated(mls.assign(frame[:1].with_columns(id=i), seed=1, **options))[0] for i in range(200)]
+    alone = [
+        treated(mls.assign(frame[:1].with_columns(id=i), seed=1, **options))[0] for i in range(200)
+    ]
     for draws in (over_seeds, alone):
         assert stats.binomtest(int(sum(draws)), 200, 0.25).pvalue > 0.001
 
@@ -167,9 +181,14 @@ def test_many_odd_groups_do_not_make_the_totals_drift(surface, size):
     frame = cohort(1001 * size).with_columns(g=pl.col("id") // size)
     plan = surface.assign(frame, unit="id", seed=3, within="g")
     assert abs(2 * treated(plan).sum() - plan.height) == 1
-    assert set(plan.group_by("g").agg((pl.col("arm") == "treatment").sum())["arm"]) == {size // 2, size // 2 + 1}
+    assert set(plan.group_by("g").agg((pl.col("arm") == "treatment").sum())["arm"]) == {
+        size // 2,
+        size // 2 + 1,
+    }
 
 
 def test_another_score_column_is_copied_to_score(surface):
-    plan = surface.assign(cohort(8).rename({"score": "baseline"}), unit="id", seed=1, score="baseline")
+    plan = surface.assign(
+        cohort(8).rename({"score": "baseline"}), unit="id", seed=1, score="baseline"
+    )
     assert plan["score"].equals(plan["baseline"])

@@ -33,10 +33,18 @@ EITHER = [
     (lambda frame: frame.clear(), {}, "The table has no rows"),
     (spoil("id", None), {}, "id is NULL in 1 of 40 rows. Give"),
     (spoil("id", 8), {}, "id repeats in 1 of 40 rows (for example 8). Aggregate"),
-    (spoil("id", 7.5), {}, "id is fractional, or too large for a float to hold exactly, in 1 of 40"),
+    (
+        spoil("id", 7.5),
+        {},
+        "id is fractional, or too large for a float to hold exactly, in 1 of 40",
+    ),
     (spoil("id", 2.0**60), {}, "too large for a float"),
     (spoil("id", NAN), {}, "id is fractional"),
-    (spoil("score", None), {"score": "score"}, "score is NULL in 1 of 40 rows (for example at id 7)"),
+    (
+        spoil("score", None),
+        {"score": "score"},
+        "score is NULL in 1 of 40 rows (for example at id 7)",
+    ),
     (spoil("score", NAN), {"score": "score"}, "score is NaN, infinite"),
     (spoil("score", -INF), {"score": "score"}, "score is NaN, infinite"),
     (change(score=pl.lit("12")), {"score": "score"}, "score is text"),
@@ -49,9 +57,21 @@ ASSIGN = [
     (change(Arm=1), {}, "already has a column named Arm"),
     (change(cluster=1), {}, "already has a column named cluster"),
     (same, {"score": "x1"}, "already has a column named score"),
-    (change(id=pl.datetime(2020, 1, 1, 0, "id")), {}, "id is not an integer, text, a UUID or a date"),
-    (change(c=pl.col("id") // 2), {"cluster": "c", "within": "x1"}, "differ in x1 for 20 values of c"),
-    (same, {"arms": {"a": 9, "b": 1}, "block_size": 4}, "block_size 4 cannot be split 9:1 between the arms. Use a multiple of 10."),
+    (
+        change(id=pl.datetime(2020, 1, 1, 0, "id")),
+        {},
+        "id is not an integer, text, a UUID or a date",
+    ),
+    (
+        change(c=pl.col("id") // 2),
+        {"cluster": "c", "within": "x1"},
+        "differ in x1 for 20 values of c",
+    ),
+    (
+        same,
+        {"arms": {"a": 9, "b": 1}, "block_size": 4},
+        "block_size 4 cannot be split 9:1 between the arms. Use a multiple of 10.",
+    ),
     (same, {"block_size": 2.5}, "block_size must be a whole number"),
     (same, {"block_size": "4); drop table rows; --"}, "block_size must be a whole number"),
     (same, {"block_size": 4, "n_blocks": 2}, "not both"),
@@ -59,7 +79,11 @@ ASSIGN = [
     (same, {"arms": "a"}, "arms must name from 2 to 100 arms, not 1"),
     (same, {"arms": []}, "arms must name from 2 to 100 arms, not 0"),
     (same, {"arms": ["a", "a"]}, "arms lists a twice"),
-    (same, {"arms": {"a": 0.9, "b": 0.1}}, "Each weight must be a whole number from 1 to 10000, not 0.9"),
+    (
+        same,
+        {"arms": {"a": 0.9, "b": 0.1}},
+        "Each weight must be a whole number from 1 to 10000, not 0.9",
+    ),
     (same, {"weights": [1, 0]}, "Each weight must be a whole number"),
     (same, {"weights": [1, 2, 3]}, "one whole number for each of the 2 arms"),
 ]
@@ -74,12 +98,24 @@ READOUT = [
     (change(x1=pl.lit("north")), {"covariates": "x1"}, "x1 is text"),
     (spoil("arm", None), {}, "arm is NULL in 1 of 40"),
     (spoil("block", None), {}, "block is NULL in 1 of 40"),
-    (same, {"control": "placebo"}, "No row has the control, placebo, in arm. Set control to one of its labels, such as control or treatment."),
+    (
+        same,
+        {"control": "placebo"},
+        "No row has the control, placebo, in arm. Set control to one of its labels, such as control or treatment.",
+    ),
     (change(arm=pl.lit("control")), {}, "arm holds only the control"),
-    (lambda f: f.filter((pl.col("block") != 3) | (pl.col("arm") == "control")), {}, "An arm is missing from 1 of 10 blocks (for example block 3)"),
+    (
+        lambda f: f.filter((pl.col("block") != 3) | (pl.col("arm") == "control")),
+        {},
+        "An arm is missing from 1 of 10 blocks (for example block 3)",
+    ),
     (change(cluster="block"), {}, "the cluster argument is not set"),
     (change(c="block"), {"cluster": "c"}, "differ in arm or block for 10 values of c"),
-    (lambda f: spoil("y", None)(spoil("x1", None)(f)), {"covariates": "x1", "missing": "zero"}, "x1 is NULL wherever y is"),
+    (
+        lambda f: spoil("y", None)(spoil("x1", None)(f)),
+        {"covariates": "x1", "missing": "zero"},
+        "x1 is NULL wherever y is",
+    ),
     (same, {"covariates": "y"}, "y is a metric"),
     (same, {"covariates": {"x2": ["x1"]}}, "x2, which is not among the metrics"),
     (same, {"metrics": []}, "metrics must name from 1"),
@@ -90,7 +126,11 @@ READOUT = [
 ANALYZE = [
     (same, {"method": "cuped"}, "nothing to adjust for"),
     (same, {"estimand": "all"}, "estimand must be one of"),
-    (same, {"covariates": ["x1", "x2", "score"]}, "3 need 30 degrees of freedom, and the design has 20"),
+    (
+        same,
+        {"covariates": ["x1", "x2", "score"]},
+        "3 need 30 degrees of freedom, and the design has 20",
+    ),
 ]
 TEST = [
     (same, {"draws": 0}, "draws must be a whole number"),
@@ -112,7 +152,9 @@ CALLS = {
         for case in cases
     ],
 )
-def test_python_and_sql_refuse_with_the_same_message(plain_sql, operation, damage, options, message):
+def test_python_and_sql_refuse_with_the_same_message(
+    plain_sql, operation, damage, options, message
+):
     frame, arguments = damage(CALLS[operation][0]), CALLS[operation][1] | options
     with pytest.raises(mls.InputError, match=re.escape(message)) as in_python:
         getattr(mls, operation)(frame, **arguments)
@@ -156,7 +198,9 @@ def test_limits_are_refused():
         mls.analyze(experiment([(2, 2)] * 100), unit="id", metrics="y", arm="id", control=0)
 
 
-@pytest.mark.parametrize(("table", "message"), [([1, 2], "A list is not a table"), ("users", "no file users")])
+@pytest.mark.parametrize(
+    ("table", "message"), [([1, 2], "A list is not a table"), ("users", "no file users")]
+)
 def test_what_is_not_a_table(table, message):
     with pytest.raises(mls.InputError, match=message):
         mls.assign(table, unit="id", seed=1)

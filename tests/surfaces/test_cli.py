@@ -38,5 +38,8 @@ def test_install_and_sql_and_their_refusals(tmp_path):
 
     refused = mlstrat("sql", file, query.format("score"))
     assert (refused.returncode, refused.stdout) == (2, "")
-    assert refused.stderr == "score repeats in 7 of 8 rows (for example 1). Aggregate to one row per unit first.\n"
+    assert (
+        refused.stderr
+        == "score repeats in 7 of 8 rows (for example 1). Aggregate to one row per unit first.\n"
+    )
     assert "already holds other tables" in mlstrat("demo", file).stderr

@@ -30,7 +30,11 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dbt")
     output = {"type": "duckdb", "path": str(folder / "shop.duckdb")}
     files = {
-        "dbt_project.yml": {"name": "shop", "profile": "shop", "models": {"+materialized": "table"}},
+        "dbt_project.yml": {
+            "name": "shop",
+            "profile": "shop",
+            "models": {"+materialized": "table"},
+        },
         "profiles.yml": {"shop": {"target": "test", "outputs": {"test": output}}},
         "packages.yml": {"packages": [{"local": str(Path(__file__).parents[2])}]},
     }
@@ -42,7 +46,9 @@ def project(tmp_path_factory):
         frame.write_csv(folder / "seeds" / f"{name}.csv")
     for name, (operation, table, arguments) in MODELS.items():
         keywords = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
-        (folder / "models" / f"{name}.sql").write_text(f"{{{{ mlstrat.{operation}(ref('{table}'), {keywords}) }}}}")
+        (folder / "models" / f"{name}.sql").write_text(
+            f"{{{{ mlstrat.{operation}(ref('{table}'), {keywords}) }}}}"
+        )
     return folder
 
 

@@ -10,7 +10,11 @@ from mlstrat_sql.sql.package import OPERATIONS
 STUDIES = [
     {"metrics": "y"},
     {"metrics": ["y", "it's"], "score": "s", "control": 0, "block": None, "alpha": 1e-5},
-    {"metrics": ["a", "b", "c"], "covariates": {"a": ["x", "[w, 'v']"], "c": ["x"]}, "missing": "zero"},
+    {
+        "metrics": ["a", "b", "c"],
+        "covariates": {"a": ["x", "[w, 'v']"], "c": ["x"]},
+        "missing": "zero",
+    },
     {"metrics": "y", "covariates": ["x", "w"], "score": "s", "cluster": "c", "control": True},
 ]
 CALLS = [
@@ -20,7 +24,10 @@ CALLS = [
     ("assign", {"seed": 1, "arms": [0, 1], "weights": [9, 1], "n_blocks": 5, "score": "s"}),
     *((operation, study) for operation in ("analyze", "randomization_test") for study in STUDIES),
     ("analyze", STUDIES[3] | {"method": "difference", "estimand": "sample"}),
-    ("randomization_test", STUDIES[0] | {"statistic": "difference", "alternative": "less", "draws": 9}),
+    (
+        "randomization_test",
+        STUDIES[0] | {"statistic": "difference", "alternative": "less", "draws": 9},
+    ),
 ]
 
 
@@ -56,4 +63,6 @@ def test_a_view_that_changes_between_scans_is_read_once(plain_sql):
     plain_sql.connection.execute(
         "CREATE TEMP VIEW drawn AS SELECT range AS id, 1 AS score FROM range(99999) ORDER BY random() LIMIT 40"
     )
-    assert len(plain_sql.connection.sql("FROM mlstrat_assign('drawn', unit := 'id', seed := 1)")) == 40
+    assert (
+        len(plain_sql.connection.sql("FROM mlstrat_assign('drawn', unit := 'id', seed := 1)")) == 40
+    )

@@ -43,16 +43,32 @@ def test_any_name_label_or_seed_works(surface, text):
     )
     for operation in ("analyze", "randomization_test"):
         row = getattr(surface, operation)(
-            plan, unit=unit, metrics=metric, control=text, score=score, covariates={metric: [covariate]}
+            plan,
+            unit=unit,
+            metrics=metric,
+            control=text,
+            score=score,
+            covariates={metric: [covariate]},
         ).row(0, named=True)
-        effect = getattr(mls, operation)(expected, unit="id", metrics="y", score="score", covariates="x1")["effect"]
-        assert (row["metric"], row["arm"], row["effect"]) == (metric, arms[1], pytest.approx(effect.item()))
+        effect = getattr(mls, operation)(
+            expected, unit="id", metrics="y", score="score", covariates="x1"
+        )["effect"]
+        assert (row["metric"], row["arm"], row["effect"]) == (
+            metric,
+            arms[1],
+            pytest.approx(effect.item()),
+        )
 
 
 def test_columns_may_have_the_names_that_the_query_uses(surface):
     swapped = {"id": "arm", "arm": "unit", "block": "y1", "y": "x1", "x1": "block", "x2": "t"}
     result = surface.analyze(
-        FRAME.rename(swapped), unit="arm", arm="unit", block="y1", metrics="x1", covariates=["block", "t"]
+        FRAME.rename(swapped),
+        unit="arm",
+        arm="unit",
+        block="y1",
+        metrics="x1",
+        covariates=["block", "t"],
     )
     expected = mls.analyze(FRAME, unit="id", metrics="y", covariates=["x1", "x2"])
     assert_frame_equal(result.drop("metric"), expected.drop("metric"))
@@ -65,17 +81,24 @@ def test_columns_may_have_the_names_that_the_query_uses(surface):
         ('"a.b"', '"a.b"'),
         ('"it\'s ""x"""', 'it\'s "x"'),
         ('"order"', "temp.main.order"),
-        *((name, name) for name in ("cohort", "source", "input", "guard", "arms", "assigned", "totals")),
+        *(
+            (name, name)
+            for name in ("cohort", "source", "input", "guard", "arms", "assigned", "totals")
+        ),
     ],
 )
 def test_any_table_name_works(plain_sql, created, named):
     connection = plain_sql.connection
     connection.register("frame", FRAME)
     connection.execute(f"CREATE TEMP TABLE {created} AS FROM frame")
-    result = connection.sql(f"FROM {macro_call('analyze', named, {'unit': 'id', 'metrics': 'y'})}").pl()
+    result = connection.sql(
+        f"FROM {macro_call('analyze', named, {'unit': 'id', 'metrics': 'y'})}"
+    ).pl()
     assert_frame_equal(result, mls.analyze(FRAME, unit="id", metrics="y"))
     connection.execute(f"CREATE OR REPLACE TEMP TABLE {created} AS SELECT id, score FROM frame")
-    assert len(connection.sql(f"FROM {macro_call('assign', named, {'unit': 'id', 'seed': 1})}")) == 60
+    assert (
+        len(connection.sql(f"FROM {macro_call('assign', named, {'unit': 'id', 'seed': 1})}")) == 60
+    )
 
 
 def test_a_table_name_cannot_be_a_query(plain_sql):

@@ -12,7 +12,9 @@ from polars.testing import assert_frame_equal
 
 import mlstrat_sql as mls
 
-RESULTS = experiment([(2, 2)] * 30).with_columns(pl.col("id") + 2**60, kind=pl.col("block").mod(3).cast(str))
+RESULTS = experiment([(2, 2)] * 30).with_columns(
+    pl.col("id") + 2**60, kind=pl.col("block").mod(3).cast(str)
+)
 COHORT = RESULTS.select("id", "x1", "kind")
 FIT = {"unit": "id", "outcome": "y", "covariates": ["x1", "kind"], "learner": "ridge"}
 
@@ -36,9 +38,21 @@ KINDS = {
     "lazy": (lambda frame, _: frame.lazy(), pl.LazyFrame, pl.LazyFrame.collect),
     "pandas": (lambda frame, _: frame.to_pandas(), pd.DataFrame, pl.from_pandas),
     "arrow": (lambda frame, _: frame.to_arrow(), pa.Table, pl.from_arrow),
-    "relation": (lambda frame, _: in_duckdb(frame).table("rows"), duckdb.DuckDBPyRelation, lambda t: t.pl()),
-    "ibis": (lambda frame, _: mls.connect(in_duckdb(frame)).table("rows"), ibis.Table, lambda t: t.to_polars()),
-    "memtable": (lambda frame, _: ibis.memtable(frame), ibis.Table, lambda table: table.to_polars()),
+    "relation": (
+        lambda frame, _: in_duckdb(frame).table("rows"),
+        duckdb.DuckDBPyRelation,
+        lambda t: t.pl(),
+    ),
+    "ibis": (
+        lambda frame, _: mls.connect(in_duckdb(frame)).table("rows"),
+        ibis.Table,
+        lambda t: t.to_polars(),
+    ),
+    "memtable": (
+        lambda frame, _: ibis.memtable(frame),
+        ibis.Table,
+        lambda table: table.to_polars(),
+    ),
     "parquet": (as_file(".parquet", pl.DataFrame.write_parquet), pl.DataFrame, lambda table: table),
 }
 
@@ -50,22 +64,34 @@ def test_every_kind_of_table_gives_the_same_results(kind, tmp_path):
     for score in (model, "x1"):
         plan = mls.assign(make(COHORT, tmp_path), unit="id", seed=1, score=score, within="kind")
         expected = mls.assign(
-            COHORT, unit="id", seed=1, score=mls.fit(RESULTS, **FIT) if score is model else score, within="kind"
+            COHORT,
+            unit="id",
+            seed=1,
+            score=mls.fit(RESULTS, **FIT) if score is model else score,
+            within="kind",
         )
         assert isinstance(plan, returned)
-        assert_frame_equal(to_polars(plan), expected, check_row_order=kind not in ("relation", "ibis", "memtable"))
+        assert_frame_equal(
+            to_polars(plan), expected, check_row_order=kind not in ("relation", "ibis", "memtable")
+        )
     for operation in (mls.analyze, mls.randomization_test):
         arguments = {"unit": "id", "metrics": "y", "score": "score"}
-        assert_frame_equal(operation(make(RESULTS, tmp_path), **arguments), operation(RESULTS, **arguments))
+        assert_frame_equal(
+            operation(make(RESULTS, tmp_path), **arguments), operation(RESULTS, **arguments)
+        )
     with pytest.raises(mls.InputError, match=r"^id repeats in 120 of 240 rows .* first\.$"):
         mls.assign(make(pl.concat([COHORT, COHORT]), tmp_path), unit="id", seed=1, score=model)
 
 
-@pytest.mark.parametrize("ids", [["007", "7", "07", "70"], [str(10**20 + step) for step in range(4)]])
+@pytest.mark.parametrize(
+    "ids", [["007", "7", "07", "70"], [str(10**20 + step) for step in range(4)]]
+)
 def test_ids_in_a_csv_file_stay_apart(ids, tmp_path):
     frame = pl.DataFrame({"id": ids, "score": [1.5, 2, 3, 4]})
     path = as_file(".csv", pl.DataFrame.write_csv)(frame, tmp_path)
-    assert_frame_equal(mls.assign(str(path), unit="id", seed=1), mls.assign(frame, unit="id", seed=1))
+    assert_frame_equal(
+        mls.assign(str(path), unit="id", seed=1), mls.assign(frame, unit="id", seed=1)
+    )
 
 
 def test_a_late_fraction_in_a_csv_file_is_not_rounded(tmp_path):
@@ -75,7 +101,9 @@ def test_a_late_fraction_in_a_csv_file_is_not_rounded(tmp_path):
 
 
 def test_a_frame_keeps_its_types_order_and_index():
-    frame = COHORT.with_columns(pl.col("kind").cast(pl.Enum(["2", "1", "0"])), nested=pl.struct("x1"))
+    frame = COHORT.with_columns(
+        pl.col("kind").cast(pl.Enum(["2", "1", "0"])), nested=pl.struct("x1")
+    )
     plan = mls.assign(frame, unit="id", seed=1, score="x1", within="kind")
     assert_frame_equal(plan[frame.columns], frame)
     indexed = COHORT.to_pandas().set_axis([5] * 60 + list(range(60, 0, -1)))
@@ -105,16 +133,26 @@ def test_an_analysis_leaves_nothing_in_the_warehouse():
 def test_wrapping_a_connection_keeps_its_settings():
     connection = in_duckdb(COHORT)
     connection.execute("SET TimeZone = 'Asia/Tokyo'")
-    with mls.connect(connection) as warehouse, pytest.raises(mls.InputError, match="Did you mean rows"):
+    with (
+        mls.connect(connection) as warehouse,
+        pytest.raises(mls.InputError, match="Did you mean rows"),
+    ):
         warehouse.table("row")
-    assert connection.sql("SELECT current_setting('TimeZone'), count(*) FROM COHORT").fetchone() == ("Asia/Tokyo", 120)
+    assert connection.sql(
+        "SELECT current_setting('TimeZone'), count(*) FROM COHORT"
+    ).fetchone() == ("Asia/Tokyo", 120)
 
 
 def test_connect_takes_a_url_or_a_backend(tmp_path):
     with mls.connect(f"duckdb://{tmp_path}/shop.duckdb") as warehouse:
         warehouse.sql("CREATE TABLE users AS SELECT range AS id FROM range(8)")
     backend = ibis.duckdb.connect(tmp_path / "shop.duckdb")
-    assert mls.connect(backend).sql("FROM mlstrat_assign('users', unit := 'id', seed := 1, score := NULL)").height == 8
+    assert (
+        mls.connect(backend)
+        .sql("FROM mlstrat_assign('users', unit := 'id', seed := 1, score := NULL)")
+        .height
+        == 8
+    )
     with pytest.raises(mls.InputError, match="Cannot connect to oracle") as refusal:
         mls.connect("oracle://me:secret@localhost/db")
     assert "secret" not in str(refusal.value)
@@ -132,7 +170,12 @@ def test_the_polars_namespace(convert):
 
 def test_threads_do_not_see_each_others_frames():
     def effect(scale):
-        return mls.analyze(RESULTS.with_columns(pl.col("y") * scale), unit="id", metrics="y")["effect"].item() / scale
+        return (
+            mls.analyze(RESULTS.with_columns(pl.col("y") * scale), unit="id", metrics="y")[
+                "effect"
+            ].item()
+            / scale
+        )
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(effect, range(1, 17))) == pytest.approx([effect(1)] * 16)

@@ -1,0 +1,150 @@
+"""A PostgreSQL connection. Rows come in batches from a server-side cursor, and go by COPY."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+import psycopg
+
+from mlstrat_sql.engines.base import LOG, Engine, refusals, unique_name
+from mlstrat_sql.errors import InputError
+
+if TYPE_CHECKING:
+    from mlstrat_sql.learning.model import Model
+
+CELLS_PER_BATCH = 1_000_000
+
+# The types that both sides have. Others come as psycopg reads them, and cannot be sent.
+TYPES: dict[str, Any] = {
+    "bool": pl.Boolean,
+    "int2": pl.Int16,
+    "int4": pl.Int32,
+    "int8": pl.Int64,
+    "float4": pl.Float32,
+    "float8": pl.Float64,
+    "text": pl.String,
+    "date": pl.Date,
+    "time": pl.Time,
+    "timestamp": pl.Datetime("us"),
+    "timestamptz": pl.Datetime("us", "UTC"),
+    "interval": pl.Duration("us"),
+    "bytea": pl.Binary,
+}
+
+# The planner sees no statistics inside a chain of steps, and takes their outputs for single rows.
+# It would then join them with nested loops, and spend longer compiling a query than running it.
+SETTINGS = "SET LOCAL enable_nestloop = off; SET LOCAL jit = off; SET LOCAL extra_float_digits = 3"
+
+
+class Postgres(Engine):
+    dialect = "postgres"
+
+    def __init__(self, backend: Any) -> None:
+        self._backend = backend
+        self.connection: psycopg.Connection[Any] = backend.con
+
+    @property
+    def backend(self) -> Any:
+        return self._backend
+
+    def query(self, sql: str) -> pl.DataFrame:
+        LOG.debug("%s", sql)
+        with refusals(), self.connection.transaction(), self.connection.cursor() as cursor:
+            cursor.execute(SETTINGS)
+            cursor.execute(sql)
+            while cursor.nextset():
+                pass
+            return _frame(cursor, cursor.fetchall()) if cursor.description else pl.DataFrame()
+
+    def snapshot(self, sql: str) -> str:
+        name = unique_name("rows")
+        self.query(f"CREATE TEMP TABLE {name} AS {sql};\nANALYZE {name}")
+        return name
+
+    def upload(self, frame: pl.DataFrame) -> str:
+        columns = [f"{self.quote(column.name)} {_type_for(column)}" for column in frame]
+        with self.connection.transaction():
+            return self._copied(", ".join(columns), [frame])
+
+    def drop(self, name: str) -> None:
+        # A failed transaction takes no statement, and its rollback drops the table.
+        with suppress(psycopg.errors.InFailedSqlTransaction):
+            self.query(f"DROP TABLE IF EXISTS {name}")
+
+    @contextmanager
+    def scored(self, relation: str, model: "Model", covariates: Sequence[str]) -> Iterator[str]:
+        row = unique_name("row")
+        own = self.query(f"SELECT * FROM {relation} AS t LIMIT 0").columns
+        numbered = f"SELECT *, row_number() OVER () AS {row} FROM {relation} AS t"
+        with self.dropping(self.snapshot(numbered)) as cohort:
+            with self.connection.transaction():
+                batches = self._batches(cohort, [row, *covariates])
+                scores = (
+                    pl.DataFrame({row: rows[row], "score": model.score_columns(list(rows)[1:])})
+                    for rows in batches
+                )
+                name = self._copied(f"{row} int8, score float8", scores)
+            with self.dropping(name):
+                columns = ", ".join(map(self.quote, [*own, "score"]))
+                yield f"(SELECT {columns} FROM {cohort} JOIN {name} USING ({row}))"
+
+    def _batches(self, table: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        with self.connection.cursor(unique_name("cursor")) as cursor:
+            cursor.execute(f"SELECT {', '.join(map(self.quote, columns))} FROM {table}")
+            while rows := cursor.fetchmany(CELLS_PER_BATCH // len(columns)):
+                yield _frame(cursor, rows)
+
+    def _copied(self, columns: str, batches: Iterable[pl.DataFrame]) -> str:
+        """A new temporary table. Each batch is a COPY of its own, so a cursor can be read between."""
+        name = unique_name("rows")
+        self.query(f"CREATE TEMP TABLE {name} ({columns})")
+        with self.connection.cursor() as cursor:
+            for batch in batches:
+                with cursor.copy(f"COPY {name} FROM STDIN (FORMAT csv)") as copy:
+                    copy.write(_as_csv(batch))
+        self.query(f"ANALYZE {name}")
+        return name
+
+
+def _frame(cursor: psycopg.Cursor[Any], rows: list[Any]) -> pl.DataFrame:
+    columns = []
+    for position, column in enumerate(cursor.description or []):
+        values = [row[position] for row in rows]
+        kind = getattr(cursor.adapters.types.get(column.type_code), "name", "text")
+        if kind == "uuid":
+            values, kind = [value and str(value) for value in values], "text"
+        elif kind == "numeric" and (column.precision or 39) > 38:
+            # Unconstrained, so no decimal type is sure to hold it.
+            values, kind = [None if value is None else float(value) for value in values], "float8"
+        columns.append(pl.Series(column.name, values, TYPES.get(kind)))
+    return pl.DataFrame(columns)
+
+
+def _type_for(column: pl.Series) -> str:
+    dtype = column.dtype
+    if isinstance(dtype, pl.Decimal):
+        return f"numeric({dtype.precision}, {dtype.scale})"
+    if isinstance(dtype, pl.Datetime):
+        return "timestamptz" if dtype.time_zone else "timestamp"
+    if dtype in (pl.UInt64, pl.Int128):
+        return "numeric(38, 0)"
+    for name, known in TYPES.items():
+        if dtype.base_type() == known.base_type():
+            return name
+    if dtype.is_integer():
+        return "int8"
+    if dtype in (pl.Categorical, pl.Enum, pl.Null):
+        return "text"
+    raise InputError(f"{column.name} is {dtype}, which cannot be sent to PostgreSQL. Drop it.")
+
+
+def _as_csv(frame: pl.DataFrame) -> str:
+    def spelled(column: pl.Series) -> pl.Series:
+        if column.dtype == pl.Binary:
+            return ("\\x" + column.bin.encode("hex")).alias(column.name)
+        if column.dtype == pl.Duration:
+            return column.dt.total_microseconds().cast(pl.String) + " microseconds"
+        return column
+
+    return pl.DataFrame(list(map(spelled, frame))).write_csv(include_header=False)

@@ -1,0 +1,72 @@
+"""A Spark session. Data crosses as Arrow, since Ibis's route through pandas changes values."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from mlstrat_sql.engines.base import LOG, Engine, refusals, unique_name
+from mlstrat_sql.engines.duckdb import in_batches
+
+if TYPE_CHECKING:
+    from mlstrat_sql.learning.model import Model
+
+
+class Spark(Engine):
+    dialect = "spark"
+
+    def __init__(self, backend: Any) -> None:
+        self._backend = backend
+        self.session = backend._session
+
+    @property
+    def backend(self) -> Any:
+        return self._backend
+
+    def query(self, sql: str) -> pl.DataFrame:
+        with refusals(), self._planned(sql) as rows:
+            return pl.DataFrame(rows.toArrow()) if rows.columns else pl.DataFrame()
+
+    def snapshot(self, sql: str) -> str:
+        with refusals(), self._planned(sql) as rows:
+            return self._view(rows.localCheckpoint())
+
+    def upload(self, frame: pl.DataFrame) -> str:
+        return self._view(self.session.createDataFrame(in_batches(frame)))
+
+    def drop(self, name: str) -> None:
+        self.session.catalog.dropTempView(name)
+
+    @contextmanager
+    def scored(self, relation: str, model: "Model", covariates: Sequence[str]) -> Iterator[str]:
+        from pyspark.sql.types import StructType
+
+        cohort = self.session.sql(f"select * from {relation} as t")
+        stored = self.session.sparkContext.broadcast(model.to_bytes())
+        names = list(covariates)
+
+        def score(batches: Iterator[Any]) -> Iterator[Any]:
+            import pyarrow as pa
+
+            from mlstrat_sql.learning.model import Model
+
+            loaded = Model.from_bytes(stored.value)
+            for batch in batches:
+                with marked():
+                    scores = loaded.score_columns([pl.Series(name, batch[name]) for name in names])
+                yield batch.append_column("score", pa.array(scores))
+
+        schema = StructType(list(cohort.schema)).add("score", "double")
+        with self.dropping(self._view(cohort.mapInArrow(score, schema))) as name:
+            yield name
+
+    @contextmanager
+    def _planned(self, sql: str) -> Iterator[Any]:
+        LOG.debug("%s", sql)
+        yield self.session.sql(sql)
+
+    def _view(self, rows: Any) -> str:
+        name = unique_name("rows")
+        rows.createTempView(name)
+        return name

@@ -1,0 +1,93 @@
+"""Tables that live in a warehouse, where the work on them runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+import duckdb
+import polars as pl
+
+from mlstrat_sql.engines import Engine, engine_of
+from mlstrat_sql.engines.duckdb import DuckDB, DuckDBRelation
+from mlstrat_sql.tables.source import Source
+
+if TYPE_CHECKING:
+    from mlstrat_sql.learning.model import Model
+
+
+class WarehouseSource(Source):
+    """The rows of `relation`, SQL that can follow FROM on `engine`."""
+
+    def __init__(self, engine: Engine, relation: str, columns: Sequence[str]) -> None:
+        super().__init__(columns)
+        self.engine, self.relation = engine, relation
+
+    @classmethod
+    def of_ibis(cls, table: Any) -> Self:
+        import ibis
+
+        engine = engine_of(ibis.get_backend(table))
+        return cls(engine, engine.relation(table), table.columns)
+
+    @classmethod
+    def of_duckdb(cls, rows: duckdb.DuckDBPyRelation) -> Self:
+        engine = DuckDBRelation(rows)
+        return cls(engine, engine.view, rows.columns)
+
+    def frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        names = ", ".join(map(self.engine.quote, dict.fromkeys(columns)))
+        return self.engine.query(f"select {names} from {self.relation} as t")
+
+    def query(self, macro: str, columns: Sequence[str], /, **arguments: object) -> pl.DataFrame:
+        return self.engine.query(self.engine.render(macro, self.relation, **arguments))
+
+    def assign(
+        self, columns: Sequence[str], model: "Model | None", arguments: Mapping[str, object]
+    ) -> Any:
+        with self.scored(model) as cohort:
+            return self._kept(self.engine.render("assign", cohort, **arguments))
+
+    def extend(
+        self,
+        macro: str,
+        columns: Sequence[str],
+        other: Source,
+        other_columns: Sequence[str],
+        /,
+        **arguments: object,
+    ) -> Any:
+        with other.placed_on(self.engine, other_columns) as second:
+            return self._kept(self.engine.render(macro, self.relation, second, **arguments))
+
+    @contextmanager
+    def scored(self, model: "Model | None") -> Iterator[str]:
+        """This relation, with the model's `score` if there is a model."""
+        if model is None:
+            yield self.relation
+            return
+        covariates = [self.column(name) for name in model.covariates]
+        with self.engine.scored(self.relation, model, covariates) as relation:
+            yield relation
+
+    @contextmanager
+    def placed_on(self, engine: Engine, columns: Sequence[str]) -> Iterator[str]:
+        with ExitStack() as stack:
+            if isinstance(self.engine, DuckDBRelation):
+                stack.enter_context(self.engine.viewed())
+            if self._is_visible_from(engine):
+                yield self.relation
+            else:
+                yield stack.enter_context(super().placed_on(engine, columns))
+
+    def _is_visible_from(self, engine: Engine) -> bool:
+        own = self.engine
+        if isinstance(own, DuckDBRelation):
+            find = f"FROM duckdb_views() WHERE view_name = '{own.view}'"
+            return engine.dialect == "duckdb" and engine.query(find).height > 0
+        if isinstance(own, DuckDB):
+            return isinstance(engine, DuckDB) and engine.connection is own.connection
+        return engine.dialect == own.dialect and engine.backend is own.backend
+
+    def _kept(self, sql: str) -> Any:
+        """A lazy result would change with its input, and so could deal new arms."""
+        return self.engine.snapshot_table(self.engine.snapshot(sql))
