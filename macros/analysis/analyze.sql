@@ -65,5 +65,6 @@ from estimates as e
 join arms on arms.comparison = e.comparison
 left join tails on tails.comparison = e.comparison and tails.metric = e.metric
 left join lift_limits as l on l.comparison = e.comparison and l.metric = e.metric
+where {{ mlstrat.passed('guard') }}
 order by e.metric, e.comparison
 {% endmacro %}

@@ -9,7 +9,7 @@ with {{ mlstrat.test_unit_steps(data, study) }},
 {{ mlstrat.draw_steps(study, test) }},
 {{ mlstrat.inversion_steps(test) }},
 {{ mlstrat.approximation_steps(test) }}
-{{ mlstrat.test_results('(select * from inverted union all select * from approximated)') }}
+{{ mlstrat.test_results('(select * from inverted union all select * from approximated)', 'guard') }}
 {% endmacro %}
 
 {# The first stage: `test_units` in their fixed order, then one row of `tests` for each comparison
@@ -34,7 +34,7 @@ order by t.metric nulls first, comparison, u.first_id, u.place_in_block
 with tests as (select * from {{ tests }} as t),
 draws as (select * from {{ draws }} as t),
 {{ mlstrat.inversion_steps(test) }}
-{{ mlstrat.test_results('inverted') }}
+{{ mlstrat.test_results('inverted', 'draw_guard') }}
 {% endmacro %}
 
 {% macro test_settings(statistic, alternative, draws, alpha, seed) %}
@@ -47,7 +47,7 @@ draws as (select * from {{ draws }} as t),
     }) }}
 {% endmacro %}
 
-{% macro test_results(answers) %}
+{% macro test_results(answers, guard) %}
 select
     t.metric_name as metric,
     t.arm,
@@ -60,5 +60,6 @@ select
     concat_ws(' ', a.note, t.note) as notes
 from {{ answers }} as a
 join tests as t on t.comparison = a.comparison and t.metric = a.metric
+where {{ mlstrat.passed(guard) }}
 order by t.metric, t.comparison
 {%- endmacro %}

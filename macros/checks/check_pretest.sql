@@ -1,4 +1,5 @@
-{# Stops unless the table can be learned from: one row per unit, each with an outcome. #}
+{# Stops unless the table can be learned from: one row per unit, each with an outcome. Gives
+   the number of units. #}
 {% macro check_pretest(pretest, unit, outcome) %}
 {% set unit = mlstrat.column_name('unit', unit) %}
 {% set outcome = mlstrat.column_name('outcome', outcome) %}
@@ -10,5 +11,5 @@ with input as (
     from {{ pretest }} as t
 ),
 {{ mlstrat.guard_step('guard', [mlstrat.no_rows_fault()] + mlstrat.input_faults(unit, rules)) }}
-select passed from guard
+select (select count(*) from input) as units from guard where passed
 {% endmacro %}

@@ -2,7 +2,8 @@
    wrong, and no row otherwise. #}
 
 {# The step `name` stops the query with the first fault in the list. Later steps read it through
-   `passed`, in a filter: an engine would skip a column that the caller does not select. #}
+   `passed`, in a filter: an engine would skip a column that the caller does not select. The last
+   select reads it too, since a join that finds one side empty may never run the other. #}
 {% macro guard_step(name, faults) %}
 {{ name }} {{ mlstrat.as_materialized() }} (
     select count({{ mlstrat.fail("'mlstrat: ' || message") }}) = 0 as passed

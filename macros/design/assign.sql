@@ -12,6 +12,7 @@ select
 from cohort as t
 join dealt as d on d.id = t.{{ mlstrat.quote(design.unit if design.cluster is none else design.cluster) }}
 join labels on labels.slot = d.slot
+where {{ mlstrat.passed('guard') }}
 {% endmacro %}
 
 {# For a frame, which keeps its own columns: the block and arm of each `row` number. #}

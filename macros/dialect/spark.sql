@@ -11,6 +11,38 @@
 
 {% macro spark__as_inlined() %}as{% endmacro %}
 
+{# A window without a partition would send every row through one task. So about 900 rows, picked
+   by the last key, which is a hash, cut the order into ranges. Each range is ranked alone, and
+   adds the number of rows before it. #}
+{% macro spark__rank_step(name, source, keys) %}
+{% set key = 'struct(' ~ keys | join(', ') ~ ')' %}
+{{ name }}_rows {{ mlstrat.as_materialized() }} (
+    select * from {{ source }}
+),
+{{ name }}_cuts {{ mlstrat.as_materialized() }} (
+    select array_sort(collect_list({{ key }})) as cuts
+    from {{ name }}_rows
+    where {{ keys[-1] }} % (select 1 + count(*) div 900 from {{ name }}_rows) = 0
+),
+{# A binary search among the cuts. #}
+{{ name }}_ranges {{ mlstrat.as_materialized() }} (
+    {% for step in range(10) %}
+    select * except (range_number), range_number + if(try_element_at((select cuts from {{ name }}_cuts), range_number + {{ 2 ** step }}) <= {{ key }}, {{ 2 ** step }}, 0) as range_number from (
+    {% endfor %}
+    select *, 0 as range_number from {{ name }}_rows
+    {{ ')' * 10 }}
+),
+{{ name }} as (
+    select /*+ broadcast(sizes) */ r.*, rows_before + row_number() over (partition by r.range_number order by {{ keys | join(', ') }}) - 1 as place
+    from {{ name }}_ranges as r
+    join (
+        select range_number, sum(count(*)) over (order by range_number) - count(*) as rows_before
+        from {{ name }}_ranges
+        group by range_number
+    ) as sizes on sizes.range_number = r.range_number
+)
+{%- endmacro %}
+
 {% macro spark__stack(names, rows) %}
         inline(array({% for row in rows %}named_struct({% for name in names %}'{{ name }}', {{ row[loop.index0] }}{{ '' if loop.last else ', ' }}{% endfor %}){{ '' if loop.last else ', ' }}{% endfor %}))
 {% endmacro %}

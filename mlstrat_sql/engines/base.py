@@ -20,7 +20,7 @@ LOG = logging.getLogger("mlstrat_sql")
 
 # A refusal ends where the engine's own report resumes.
 _REFUSAL = re.compile(
-    f'{MARK}(.*?)(?:\n\nAt:|\n\nLINE \\d|"\nCONTEXT|"\\Z| SQLSTATE|\\Z)', re.DOTALL
+    f'{MARK}(.*?)(?:\n\nAt:|\n\nLINE \\d|"\nCONTEXT|"\\Z| SQLSTATE|\n\n\tat |\\Z)', re.DOTALL
 )
 
 
@@ -33,6 +33,15 @@ def refusals() -> Iterator[None]:
         if refusal := _REFUSAL.search(str(error)):
             raise InputError(refusal[1].strip()) from None
         raise
+
+
+@contextmanager
+def marked() -> Iterator[None]:
+    """For Python that an engine calls: lets `refusals` find an InputError in the engine's report."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{MARK}{error}") from None
 
 
 def unique_name(purpose: str) -> str:

@@ -12,8 +12,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from mlstrat_sql.engines.base import marked
 from mlstrat_sql.engines.duckdb_model_store import ModelStore, load_model, save_model
-from mlstrat_sql.errors import MARK, InputError, nearest
+from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.fit import fit
 
@@ -136,13 +137,11 @@ def _predict(key: Any, database: Any, query: Any, transaction: Any, names: Any, 
 @contextmanager
 def _called_from_sql(key: Any) -> Iterator[_Context]:
     """The caller's context. Refusals get the mark that survives DuckDB's wrapping of errors."""
-    try:
+    with marked():
         context = _BY_KEY.get(key[0].as_py())
         if context is None:
             raise InputError("The connection is gone. Keep it until its result has been read.")
         yield context
-    except InputError as error:
-        raise InputError(f"{MARK}{error}") from None
 
 
 def _score(model: Model, rows: Any) -> Any:

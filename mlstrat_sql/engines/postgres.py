@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -112,13 +113,25 @@ def _frame(cursor: psycopg.Cursor[Any], rows: list[Any]) -> pl.DataFrame:
     for position, column in enumerate(cursor.description or []):
         values = [row[position] for row in rows]
         kind = getattr(cursor.adapters.types.get(column.type_code), "name", "text")
+        dtype = TYPES.get(kind)
         if kind == "uuid":
-            values, kind = [value and str(value) for value in values], "text"
-        elif kind == "numeric" and (column.precision or 39) > 38:
-            # Unconstrained, so no decimal type is sure to hold it.
-            values, kind = [None if value is None else float(value) for value in values], "float8"
-        columns.append(pl.Series(column.name, values, TYPES.get(kind)))
+            values, dtype = [value and str(value) for value in values], pl.String
+        elif kind == "numeric":
+            dtype = _numeric_type(column, [value for value in values if value is not None])
+            if dtype == pl.Float64:
+                values = [None if value is None else float(value) for value in values]
+        columns.append(pl.Series(column.name, values, dtype))
     return pl.DataFrame(columns)
+
+
+def _numeric_type(column: psycopg.Column, values: list[Decimal]) -> Any:
+    """A numeric may hold NaN, or more digits than a decimal can. Whole numbers stay exact."""
+    if not all(value.is_finite() for value in values):
+        return pl.Float64
+    if column.precision and column.precision <= 38:
+        return pl.Decimal(column.precision, column.scale or 0)
+    is_whole = all(value == int(value) and value.adjusted() < 38 for value in values)
+    return pl.Decimal(38, 0) if is_whole else pl.Float64
 
 
 def _type_for(column: pl.Series) -> str:

@@ -1,13 +1,14 @@
 """A Spark session. Data crosses as Arrow, since Ibis's route through pandas changes values."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from mlstrat_sql.engines.base import LOG, Engine, refusals, unique_name
+from mlstrat_sql.engines.base import LOG, Engine, marked, refusals, unique_name
 from mlstrat_sql.engines.duckdb import in_batches
+from mlstrat_sql.sql.steps import split_steps, with_steps
 
 if TYPE_CHECKING:
     from mlstrat_sql.learning.model import Model
@@ -63,8 +64,21 @@ class Spark(Engine):
 
     @contextmanager
     def _planned(self, sql: str) -> Iterator[Any]:
+        """The query, with its materialized steps already run.
+
+        Spark copies a step into every place that reads it, so the plan of a long chain would
+        grow exponentially. A checkpoint cuts the chain.
+        """
         LOG.debug("%s", sql)
-        yield self.session.sql(sql)
+        steps, final = split_steps(sql)
+        definitions: dict[str, str] = {}
+        with ExitStack() as views:
+            for name, is_materialized, body in steps:
+                if is_materialized:
+                    rows = self.session.sql(with_steps(definitions, body)).localCheckpoint()
+                    body = f"select * from {views.enter_context(self.dropping(self._view(rows)))}"
+                definitions[name] = body
+            yield self.session.sql(with_steps(definitions, final))
 
     def _view(self, rows: Any) -> str:
         name = unique_name("rows")

@@ -14,9 +14,10 @@ from mlstrat_sql.learning.covariates import describe, encode
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.storage import Contents
 from mlstrat_sql.learning.trees import Floats
-from mlstrat_sql.tables import TableLike, open_table
+from mlstrat_sql.tables import Source, TableLike, open_table
 
 MIN_ROWS = 10
+MAX_ROWS, MAX_CELLS = 1_000_000, 100_000_000  # A larger pretest is sampled.
 MAX_MAGNITUDE = 1e100  # Leaves room for sums of squares.
 
 
@@ -47,9 +48,7 @@ def fit(
         listed = [covariates] if isinstance(covariates, str) else covariates
         names = [source.column(name) for name in listed]
     _check_roles(unit, outcome, names)
-    source.query("check_pretest", [unit, outcome], unit=unit, outcome=outcome)
-
-    frame = source.frame([*names, outcome])
+    frame = _training_rows(source, unit, outcome, names, random_state)
     if frame.height < MIN_ROWS:
         raise InputError(
             f"The pretest table has {frame.height} rows, and fitting takes at least {MIN_ROWS}. "
@@ -62,6 +61,19 @@ def fit(
     _check_variation(frame.get_column(outcome), features, target)
     name, (predictor, gains), r2 = train(learner, features, target, random_state)
     return Model(Contents.of(name, described[:-1], predictor, gains, r2))
+
+
+def _training_rows(
+    source: Source, unit: str, outcome: str, covariates: Sequence[str], seed: int
+) -> pl.DataFrame:
+    """All the rows, or past a limit a sample that is the same on every engine."""
+    units = source.query("check_pretest", [unit, outcome], unit=unit, outcome=outcome).item()
+    columns = [*covariates, outcome]
+    most = min(MAX_ROWS, MAX_CELLS // len(columns))
+    if units <= most:
+        return source.frame(columns)
+    arguments = {"unit": unit, "columns": columns, "share": most / units, "seed": seed}
+    return source.query("sample_units", [unit, *columns], **arguments)
 
 
 def _random_state(seed: int | str) -> int:

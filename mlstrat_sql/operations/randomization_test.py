@@ -9,7 +9,7 @@ import polars as pl
 from mlstrat_sql.engines.in_process import query_frames
 from mlstrat_sql.operations.columns import Covariates, Names, plain, study_arguments
 from mlstrat_sql.sql.render import evaluate, render
-from mlstrat_sql.tables import TableLike, open_table
+from mlstrat_sql.tables import TableLike, WarehouseSource, open_table
 
 DRAWS_PER_QUERY = 500_000  # So that memory does not grow with metrics times draws.
 
@@ -38,7 +38,14 @@ def randomization_test(
     of them at random. `statistic` is `studentized` or `difference`; `alternative` is `two-sided`,
     `greater` or `less`. The other arguments are those of `analyze`.
     """
-    settings = evaluate("test_settings", statistic, alternative, draws, alpha, plain(seed))
+    options: dict[str, Any] = {
+        "statistic": statistic,
+        "alternative": alternative,
+        "draws": draws,
+        "alpha": alpha,
+        "seed": plain(seed),
+    }
+    settings = evaluate("test_settings", **options)
     source = open_table(data)
     columns, study = study_arguments(
         source,
@@ -50,9 +57,11 @@ def randomization_test(
         covariates=covariates,
         cluster=cluster,
     )
-    prepared = source.query(
-        "randomization_units", columns, **study, control=plain(control), missing=missing
-    )
+    study |= {"control": plain(control), "missing": missing}
+    if isinstance(source, WarehouseSource) and source.engine.dialect != "duckdb":
+        # The kernel would need every unit on the client, so a server draws in its own SQL.
+        return source.query("randomization_test", columns, **study, **options)
+    prepared = source.query("randomization_units", columns, **study)
     is_test = prepared["metric"].is_not_null()
     tests = prepared.filter(is_test)
     units = prepared.filter(~is_test).partition_by("comparison", as_dict=True)
