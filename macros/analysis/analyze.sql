@@ -8,6 +8,7 @@
 {% if method == 'cuped' and study.predictors | length == 0 %}
     {% do mlstrat.refuse('The method cuped has nothing to adjust for. Give covariates or a score.') %}
 {% endif %}
+{% set query %}
 with {{ mlstrat.experiment_steps(data, study) }},
 {{ mlstrat.block_weight_steps() }},
 {% if study.cluster is not none %}
@@ -67,4 +68,6 @@ left join tails on tails.comparison = e.comparison and tails.metric = e.metric
 left join lift_limits as l on l.comparison = e.comparison and l.metric = e.metric
 where {{ mlstrat.passed('guard') }}
 order by e.metric, e.comparison
+{% endset %}
+{{ mlstrat.whole_query(query) }}
 {% endmacro %}

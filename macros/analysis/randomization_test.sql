@@ -5,11 +5,14 @@
 {% macro randomization_test(data, unit=none, metrics=none, arm='arm', control='control', block='block', score=none, covariates=[], cluster=none, missing='error', statistic='studentized', alternative='two-sided', draws=9999, alpha=0.05, seed=0) %}
 {% set study = mlstrat.study(unit, metrics, arm, control, block, score, covariates, cluster, missing) %}
 {% set test = mlstrat.test_settings(statistic, alternative, draws, alpha, seed) %}
+{% set query %}
 with {{ mlstrat.test_unit_steps(data, study) }},
 {{ mlstrat.draw_steps(study, test) }},
 {{ mlstrat.inversion_steps(test) }},
 {{ mlstrat.approximation_steps(test) }}
 {{ mlstrat.test_results('(select * from inverted union all select * from approximated)', 'guard') }}
+{% endset %}
+{{ mlstrat.whole_query(query) }}
 {% endmacro %}
 
 {# The first stage: `test_units` in their fixed order, then one row of `tests` for each comparison

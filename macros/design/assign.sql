@@ -1,6 +1,7 @@
 {# The cohort with its `score`, `block`, `arm` and `probability`: see docs/assign.md. #}
 {% macro assign(cohort, unit=none, seed=none, score='score', arms=['control', 'treatment'], weights=none, block_size=none, n_blocks=none, within=[], cluster=none) %}
 {% set design = mlstrat.design(unit, seed, score, arms, weights, block_size, n_blocks, within, cluster) %}
+{% set query %}
 {# Materialized, so that a view which changes between scans cannot lose rows in the join. #}
 with cohort {{ mlstrat.as_materialized() }} (
     select * from {{ cohort }} as t
@@ -13,6 +14,8 @@ from cohort as t
 join dealt as d on d.id = t.{{ mlstrat.quote(design.unit if design.cluster is none else design.cluster) }}
 join labels on labels.slot = d.slot
 where {{ mlstrat.passed('guard') }}
+{% endset %}
+{{ mlstrat.frozen_model(query, design) if execute is defined else query }}
 {% endmacro %}
 
 {# For a frame, which keeps its own columns: the block and arm of each `row` number. #}

@@ -160,6 +160,8 @@ class _Compiler:
                 return symbols.operate(right.op, *values(node.expr, right.expr))
             case nodes.Filter(node=nodes.Node() as subject, kwargs=[]):
                 return symbols.apply_filter(node.name, *values(subject, *node.args))
+            case nodes.Test(name="defined", node=nodes.Name(name=name)):
+                return name in variables
             case nodes.Test(args=[]):
                 return symbols.apply_test(node.name, *values(node.node))
             case nodes.CondExpr(expr2=nodes.Node() as otherwise):
