@@ -7,6 +7,7 @@ from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.assign import assign
 from mlstrat_sql.operations.fit import fit
 from mlstrat_sql.operations.randomization_test import randomization_test
+from mlstrat_sql.operations.unit_table import unit_table
 from mlstrat_sql.sql.render import to_sql
 from mlstrat_sql.warehouse import Warehouse, connect
 
@@ -20,4 +21,5 @@ __all__ = [
     "fit",
     "randomization_test",
     "to_sql",
+    "unit_table",
 ]

@@ -9,6 +9,8 @@ from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.assign import assign
 from mlstrat_sql.operations.fit import fit
 from mlstrat_sql.operations.randomization_test import randomization_test
+from mlstrat_sql.operations.unit_table import unit_table
+from mlstrat_sql.tables import TableLike
 
 
 @pl.api.register_dataframe_namespace("mlstrat")
@@ -18,6 +20,9 @@ class Namespace:
 
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
         self._frame = frame
+
+    def unit_table(self, events: TableLike, **arguments: Any) -> Any:
+        return unit_table(self._frame, events, **arguments)
 
     def fit(self, **arguments: Any) -> Model:
         return fit(self._frame, **arguments)

@@ -33,9 +33,11 @@ def macro_definitions(*, temporary: bool) -> str:
 def _compiled(operation: str) -> tuple[str, str, str]:
     """The parameters with their defaults, the same passed on, and the expression for the SQL."""
     macro = definition(operation)
-    table, *keywords = (render("quote", parameter.name) for parameter in macro.args)
+    names = [render("quote", parameter.name) for parameter in macro.args]
+    tables, keywords = names[: -len(macro.defaults)], names[-len(macro.defaults) :]
     defaults = (code(default.as_const()) for default in macro.defaults)
     signature = [f"{name} := {default}" for name, default in zip(keywords, defaults, strict=True)]
     forwarded = [f"{name} := {name}" for name in keywords]
-    text = compile_macro(operation, [Sql(_TABLE.format(name=table)), *map(Sql, keywords)])
-    return ", ".join([table, *signature]), ", ".join([table, *forwarded]), text
+    relations = [_TABLE.format(name=table) for table in tables]
+    text = compile_macro(operation, [*map(Sql, relations + keywords)])
+    return ", ".join(tables + signature), ", ".join(tables + forwarded), text

@@ -19,11 +19,12 @@ def render(macro: str, /, *arguments: object, **keywords: Any) -> str:
     return str(evaluate(macro, *arguments, **keywords)).strip()
 
 
-def to_sql(operation: str, table: str, /, **arguments: object) -> str:
-    """The plain SQL of `assign`, `analyze` or `randomization_test` on the table of this name."""
+def to_sql(operation: str, /, *tables: str, dialect: str = "duckdb", **arguments: object) -> str:
+    """The plain SQL of an operation on the table of this name, or the two of `unit_table`."""
     if operation not in OPERATIONS:
         raise InputError(f"There is no SQL operation {operation}. {nearest(operation, OPERATIONS)}")
-    return render(operation, render("quote", table), **arguments)
+    relations = (render("quote", table, dialect=dialect) for table in tables)
+    return render(operation, *relations, dialect=dialect, **arguments)
 
 
 class _ReturnError(Exception):

@@ -44,7 +44,7 @@ def test_python_has_the_macros_arguments_and_defaults(operation):
     macro = definition(operation)
     parameters = inspect.signature(getattr(mls, operation)).parameters
     assert set(parameters) == {argument.name for argument in macro.args}
-    for argument, default in zip(macro.args[1:], macro.defaults, strict=True):
+    for argument, default in zip(macro.args[-len(macro.defaults) :], macro.defaults, strict=True):
         own = parameters[argument.name].default
         own = None if own is inspect.Parameter.empty else own
         assert default.as_const() == (list(own) if isinstance(own, tuple) else own)
