@@ -27,17 +27,17 @@ group_sizes as (
 {% endif %}
 {# Groups are ordered by a key of their members, since the order of text depends on the engine.
    Small groups come last, so that their labels are dealt in one run. #}
-group_layout as (
+{% set earlier = 'order by case when blocks = 0 then 1 else 0 end, group_key rows unbounded preceding' %}
+group_layout {{ mlstrat.as_materialized() }} (
     select
         *,
-        cast(sum(units) over earlier - units as bigint) as first_place,
-        cast(sum(blocks) over earlier - blocks as bigint) as first_block,
+        cast(sum(units) over ({{ earlier }}) - units as bigint) as first_place,
+        cast(sum(blocks) over ({{ earlier }}) - blocks as bigint) as first_block,
         cast(sum(case when blocks = 0 then units else 0 end) over () as bigint) as pooled_units
     from group_sizes
     {% if design.n_blocks is not none and not is_wave %}
     where {{ mlstrat.passed('strata_guard') }}
     {% endif %}
-    window earlier as (order by case when blocks = 0 then 1 else 0 end, group_key rows unbounded preceding)
 ),
 {# A pool that is itself too small joins the middle block of the last full group. #}
 pool as (
@@ -52,7 +52,7 @@ pool as (
 grouped as (
     select k.id, k.score, k.tie_key, k.shuffle_key, g.first_place
     from keyed as k
-    join group_layout as g on {% for column in groups %}{{ '' if loop.first else ' and ' }}k.{{ column }} is not distinct from g.{{ column }}{% endfor %}
+    join group_layout as g on {% for column in groups %}{{ '' if loop.first else ' and ' }}{{ mlstrat.same_value('k.' ~ column, 'g.' ~ column) }}{% endfor %}
 
 ),
 {{ mlstrat.rank_step('ranked', 'grouped', ['first_place', 'score', 'tie_key']) }},

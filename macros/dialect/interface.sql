@@ -17,6 +17,10 @@
 
 {% macro infinity() %}{{ return(mlstrat.double("'Infinity'")) }}{% endmacro %}
 
+{# Equality under which NULL equals NULL, in a form that a hash join can use. #}
+{% macro same_value(a, b) %}{{ return(adapter.dispatch('same_value', 'mlstrat')(a, b)) }}{% endmacro %}
+{% macro default__same_value(a, b) %}{{ a }} is not distinct from {{ b }}{% endmacro %}
+
 {# Follows a step's name, so that the step is computed once. #}
 {% macro as_materialized() %}{{ return(adapter.dispatch('as_materialized', 'mlstrat')()) }}{% endmacro %}
 {% macro default__as_materialized() %}as materialized{% endmacro %}

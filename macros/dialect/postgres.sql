@@ -1,6 +1,8 @@
 {# An escape string means the same whatever standard_conforming_strings is set to. #}
 {% macro postgres__literal(text) %}{{ return("E'" ~ text | replace('\\', '\\\\') | replace("'", "''") ~ "'") }}{% endmacro %}
 
+{% macro postgres__same_value(a, b) %}array[{{ a }}] = array[{{ b }}]{% endmacro %}
+
 {% macro postgres__series(count) %}generate_series(0, cast({{ count }} as bigint) - 1){% endmacro %}
 
 {% macro postgres__quotient(dividend, divisor) %}(cast({{ dividend }} as bigint) / cast({{ divisor }} as bigint)){% endmacro %}

@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -18,7 +18,13 @@ from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.fit import fit
 
-__all__ = ["load_model", "register_model_functions", "save_model"]
+__all__ = [
+    "called_from_sql",
+    "load_model",
+    "register_functions",
+    "register_model_functions",
+    "save_model",
+]
 
 # The rows reach fit as a value, because its own cursor would see neither temporary tables nor
 # uncommitted rows. The ids tell predict when a new query has begun and must look its model up.
@@ -50,6 +56,7 @@ class _Context:
     def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
         self.cursor = cursor
         self.key = uuid.uuid4().hex
+        self.functions: set[Callable[..., Any]] = set()
         self._lock = threading.Lock()
         self._models: dict[tuple[str, str], tuple[str, Model]] = {}
         self._query: object = None
@@ -77,21 +84,30 @@ _BY_KEY: WeakValueDictionary[str, _Context] = WeakValueDictionary()
 
 def register_model_functions(connection: duckdb.DuckDBPyConnection) -> None:
     """Give this connection the two functions. Nothing is written to its database."""
+    register_functions(connection, {_fit: "VARCHAR", _predict: "DOUBLE"}, MACROS)
+
+
+def register_functions(
+    connection: duckdb.DuckDBPyConnection, functions: Mapping[Callable[..., Any], str], macros: str
+) -> None:
+    """Add module-level functions with these result types, and the macros that call them."""
     if connection not in _BY_CONNECTION:
         context = _Context(connection.cursor())
-        options: dict[str, Any] = {
-            "type": "arrow",
-            "null_handling": "special",
-            "side_effects": True,  # Or DuckDB may call them twice, or while it plans.
-        }
-        # On a cursor, to leave the caller's transaction alone. Names are shared by the database.
-        for function, result in ((_fit, "VARCHAR"), (_predict, "DOUBLE")):
-            name = f"_mlstrat{function.__name__}_{context.key}"
-            returns = context.cursor.type(result)
-            context.cursor.create_function(name, function, None, returns, **options)
         _BY_CONNECTION[connection] = _BY_KEY[context.key] = context
+    context = _BY_CONNECTION[connection]
+    options: dict[str, Any] = {
+        "type": "arrow",
+        "null_handling": "special",
+        "side_effects": True,  # Or DuckDB may call them twice, or while it plans.
+    }
+    # On a cursor, to leave the caller's transaction alone. Names are shared by the database.
+    for function in functions.keys() - context.functions:
+        name = f"_mlstrat{function.__name__}_{context.key}"
+        returns = context.cursor.type(functions[function])
+        context.cursor.create_function(name, function, None, returns, **options)
+        context.functions.add(function)
     try:
-        connection.execute(MACROS.format(key=_BY_CONNECTION[connection].key))
+        connection.execute(macros.format(key=context.key))
     except duckdb.CatalogException as error:
         raise InputError(
             "The connection's open transaction cannot see new functions. "
@@ -100,7 +116,7 @@ def register_model_functions(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def _fit(key: Any, database: Any, arguments: Any, rows: Any) -> Any:
-    with _called_from_sql(key) as context:
+    with called_from_sql(key) as context:
         options = arguments[0].as_py()
         name = options.pop("name")
         for role in ("unit", "outcome"):
@@ -115,7 +131,7 @@ def _fit(key: Any, database: Any, arguments: Any, rows: Any) -> Any:
 
 
 def _predict(key: Any, database: Any, query: Any, transaction: Any, names: Any, rows: Any) -> Any:
-    with _called_from_sql(key) as context:
+    with called_from_sql(key) as context:
         if not pa.types.is_struct(rows.type):
             raise InputError(
                 "mlstrat_predict takes a whole row, as in mlstrat_predict('model', c) FROM "
@@ -135,7 +151,7 @@ def _predict(key: Any, database: Any, query: Any, transaction: Any, names: Any, 
 
 
 @contextmanager
-def _called_from_sql(key: Any) -> Iterator[_Context]:
+def called_from_sql(key: Any) -> Iterator[_Context]:
     """The caller's context. Refusals get the mark that survives DuckDB's wrapping of errors."""
     with marked():
         context = _BY_KEY.get(key[0].as_py())

@@ -37,6 +37,8 @@ TYPES: dict[str, Any] = {
 # It would then join them with nested loops, and spend longer compiling a query than running it.
 SETTINGS = "SET LOCAL enable_nestloop = off; SET LOCAL jit = off; SET LOCAL extra_float_digits = 3"
 
+MATERIALIZED = " as materialized ("  # Tells a macro's SQL from the user's own.
+
 
 class Postgres(Engine):
     dialect = "postgres"
@@ -52,7 +54,8 @@ class Postgres(Engine):
     def query(self, sql: str) -> pl.DataFrame:
         LOG.debug("%s", sql)
         with refusals(), self.connection.transaction(), self.connection.cursor() as cursor:
-            cursor.execute(SETTINGS)
+            if MATERIALIZED in sql:
+                cursor.execute(SETTINGS)
             cursor.execute(sql)
             while cursor.nextset():
                 pass

@@ -34,7 +34,8 @@ RESULTS = experiment([(2, 2)] * 20 + [(1, 1), (1, 2), (3, 1), (9, 12)]).with_col
 
 
 def fetch(warehouse, table):
-    return warehouse.sql(f"select * from {warehouse.engine.relation(table)} as t")
+    rows = warehouse.sql(f"select * from {warehouse.engine.relation(table)} as t")
+    return rows.with_columns(pl.col(pl.Datetime(time_zone="*")).dt.convert_time_zone("UTC"))
 
 
 @pytest.mark.parametrize(

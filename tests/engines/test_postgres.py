@@ -1,0 +1,75 @@
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from servers import create_table
+
+import mlstrat_sql as mls
+
+pytestmark = pytest.mark.xdist_group("postgres")
+
+HISTORY = pl.DataFrame({"id": range(1000)}).with_columns(x=pl.col("id").sqrt(), y=pl.col("id") % 31)
+
+
+@pytest.fixture
+def warehouse(postgres_url):
+    with mls.connect(postgres_url) as connected:
+        yield connected
+
+
+def test_values_cross_unchanged(warehouse):
+    frame = pl.DataFrame(
+        {
+            'a "b" %s': [2**53 + 1, None, -1],
+            "float": [0.1 + 0.2, float("nan"), float("-inf")],
+            "text": ["", None, 'two\r\nlines, "quoted" \\.'],
+            "decimal": pl.Series([Decimal("1.10"), None, Decimal(0)], dtype=pl.Decimal(9, 2)),
+            "day": [date(1999, 12, 31), None, date(2030, 1, 1)],
+            "moment": [datetime(2020, 1, 1, 0, 0, 0, 1, tzinfo=UTC), None, None],
+            "time": [time(1, 2, 3), None, None],
+            "wait": [timedelta(days=3, microseconds=1), None, None],
+            "bytes": [b"\x00\xff", None, b""],
+        }
+    )
+    create_table(warehouse, "kinds", frame)
+    assert_frame_equal(warehouse.sql("select * from kinds"), frame, check_exact=True)
+
+
+def test_scoring_streams_in_batches_and_leaves_only_the_plan(warehouse, monkeypatch):
+    model, sizes = mls.fit(HISTORY, unit="id", outcome="y", learner="forest"), []
+    expected = mls.assign(HISTORY, unit="id", seed=1, score=model)
+    score = model.score_columns
+    monkeypatch.setattr("mlstrat_sql.engines.postgres.CELLS_PER_BATCH", 600)
+    monkeypatch.setattr(
+        model, "score_columns", lambda columns: sizes.append(len(columns[0])) or score(columns)
+    )
+
+    plan = mls.assign(create_table(warehouse, "cohort", HISTORY), unit="id", seed=1, score=model)
+    assert sizes == [300, 300, 300, 100]
+    assert_frame_equal(plan.to_polars().sort("id"), expected)
+    temporary = warehouse.sql(
+        "select relname::text from pg_class where relpersistence = 't' and relkind = 'r'"
+    )
+    assert temporary["relname"].to_list() == [plan.get_name()]
+
+
+def test_text_stays_text_under_the_old_rule_for_backslashes(warehouse):
+    warehouse.sql("set standard_conforming_strings = off")
+    arguments = {"unit": "id", "seed": "\\'; --", "score": "x", "arms": ["a\\", "'b"]}
+    plan = mls.assign(create_table(warehouse, "cohort", HISTORY), **arguments)
+    assert_frame_equal(plan.to_polars().sort("id"), mls.assign(HISTORY, **arguments))
+
+
+def test_uuids_and_enums(warehouse):
+    warehouse.sql(
+        "create type size as enum ('s', 'l');"
+        "create table cohort as select md5(n::text)::uuid as id, n::numeric / 7 as score,"
+        " (case when n % 3 = 0 then 's' else 'l' end)::size as size from generate_series(1, 50) as n"
+    )
+    plan = mls.assign(warehouse.table("cohort"), unit="id", seed=1, within="size")
+    expected = mls.assign(warehouse.sql("select * from cohort"), unit="id", seed=1, within="size")
+    assert_frame_equal(
+        warehouse.sql(f"select * from {plan.get_name()}"), expected, check_row_order=False
+    )

@@ -1,0 +1,64 @@
+import re
+
+import polars as pl
+import pytest
+from servers import create_table
+
+import mlstrat_sql as mls
+from mlstrat_sql.sql.steps import split_steps, with_steps
+
+pytestmark = pytest.mark.xdist_group("spark")
+
+
+def executed_plans(session):
+    session.sparkContext._jsc.sc().listenerBus().waitUntilEmpty()
+    runs = session._jsparkSession.sharedState().statusStore().executionsList()
+    return {
+        run.executionId(): run.physicalPlanDescription()
+        for run in map(runs.apply, range(runs.size()))
+    }
+
+
+def test_scores_come_from_the_executors_and_no_rank_has_one_partition(spark_backend, spark_session):
+    warehouse = mls.connect(spark_backend)
+    # Every score ties, which a range of scores alone could not spread.
+    cohort = pl.DataFrame({"id": range(20_000), "x": 1.0})
+    model = mls.fit(
+        pl.DataFrame({"id": range(20), "x": range(20), "y": range(20)}),
+        unit="id",
+        outcome="y",
+        learner="ols",
+    )
+    table = create_table(warehouse, "cohort", cohort)
+    before = executed_plans(spark_session)
+    plan = mls.assign(table, unit="id", seed=1, score=model)
+    plans = "\n".join(
+        text for run, text in executed_plans(spark_session).items() if run not in before
+    )
+
+    assert "MapInArrow" in plans
+    ranks = re.findall(
+        r"row_number\(\) windowspecdefinition\((\w+)#[^)]*?(tie_key|shuffle_key)#", plans
+    )
+    assert set(ranks) == {("range_number", "tie_key"), ("range_number", "shuffle_key")}
+    arms = warehouse.sql(f"select arm from {plan.get_name()} order by id")["arm"]
+    assert arms.equals(mls.assign(cohort, unit="id", seed=1, score=model)["arm"])
+
+    tied = "(select id, 0 as score, pmod(xxhash64(id), 1000000000000) as hash from range(20000))"
+    step = warehouse.engine.render("rank_step", "ranked", f"{tied} as tied", ["score", "hash"])
+    sizes = warehouse.sql(f"with {step} select count(*) as n from ranked group by range_number")[
+        "n"
+    ]
+    assert sizes.max() < 20_000 / 50
+
+
+def test_steps_are_split_outside_text_and_names():
+    body = "select ')\\'' as `a(`, (1) from t"
+    steps, final = split_steps(
+        f"with one as /* materialized */ ({body}),\ntwo as (select 2)\nselect * from one"
+    )
+    assert steps == [("one", True, body), ("two", False, "select 2")]
+    assert (
+        with_steps({name: text for name, _, text in steps}, final)
+        == f"with one as ({body}) {final}"
+    )
