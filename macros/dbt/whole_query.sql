@@ -5,3 +5,6 @@
 {% macro materialization() %}
     {{ return(config.get('materialized') if execute and model.resource_type == 'model' else none) }}
 {% endmacro %}
+
+{# dbt also renders models to compile, show and document them. #}
+{% macro is_building() %}{{ return(execute and flags.WHICH in ['run', 'build', 'retry']) }}{% endmacro %}

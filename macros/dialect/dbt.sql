@@ -15,3 +15,10 @@
 {# Drops what `runnable` left for the nodes with these `results`, whether or not they failed. #}
 {% macro drop_scratch_tables(results) %}{{ return(adapter.dispatch('drop_scratch_tables', 'mlstrat')(results)) }}{% endmacro %}
 {% macro default__drop_scratch_tables(results) %}{{ return('') }}{% endmacro %}
+
+{# Whether this connection has mlstrat_fit and mlstrat_predict. #}
+{% macro has_plugin() %}{{ return(adapter.dispatch('has_plugin', 'mlstrat')()) }}{% endmacro %}
+{% macro default__has_plugin() %}{{ return(false) }}{% endmacro %}
+{% macro duckdb__has_plugin() %}
+    {{ return(run_query("select 1 from duckdb_functions() where function_name = 'mlstrat_fit'") | length > 0) }}
+{% endmacro %}

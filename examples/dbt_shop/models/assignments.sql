@@ -1,0 +1,1 @@
+{{ mlstrat.enroll(ref('scored'), unit='user_id', seed='checkout') }}

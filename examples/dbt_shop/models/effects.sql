@@ -1,0 +1,1 @@
+{{ mlstrat.analyze(ref('results'), unit='user_id', metrics=['spend'], score='score', covariates=['spend_pre']) }}

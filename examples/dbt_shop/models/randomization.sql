@@ -1,0 +1,1 @@
+{{ mlstrat.randomization_test(ref('results'), unit='user_id', metrics=['spend'], score='score', covariates=['spend_pre'], draws=1999) }}
