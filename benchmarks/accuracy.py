@@ -32,7 +32,12 @@ def coverage(populations):
         plain = in_batches(mls.analyze, *design, RUNS[units])
         adjusted = in_batches(mls.analyze, *design, 2000, adjusted=True)
         tested = in_batches(mls.randomization_test, *design, 2000, draws=199)
-        figures = share(plain), share(plain, "lift_covers"), share(adjusted), share(tested)
+        figures = (
+            share(plain),
+            share(plain, "lift_covers"),
+            share(adjusted),
+            share(tested, "covers_sample"),
+        )
         print(f"| {name} | {units:,} | {shares} | {effect} | {' | '.join(figures)} |", flush=True)
 
 

@@ -96,7 +96,7 @@ def in_batches(operation, population, treated, units, cell, runs, adjusted=False
                 covariates=dict(zip(metrics, covariates, strict=True)) if adjusted else (),
                 seed=seed,
                 **options,
-            )
+            ).with_columns(sample_effect=(treated - population.outcome)[drawn].mean(axis=1))
         )
     return _judged(pl.concat(results), population, treated)
 
@@ -108,6 +108,8 @@ def _judged(results, population, treated):
         "error": pl.col("effect") - effect,
         "covers": pl.lit(effect).is_between("ci_lower", "ci_upper").fill_null(False),
     }
+    if "sample_effect" in results.columns:
+        judged["covers_sample"] = pl.col("sample_effect").is_between("ci_lower", "ci_upper")
     if "lift" in results.columns:
         lift = pl.lit(effect / population.outcome.mean())
         judged["lift_covers"] = lift.is_between("lift_ci_lower", "lift_ci_upper").fill_null(False)

@@ -94,6 +94,16 @@ def test_ids_in_a_csv_file_stay_apart(ids, tmp_path):
     )
 
 
+def test_a_csv_file_as_people_save_it_reads_as_a_clean_one(tmp_path):
+    path = tmp_path / "saved.csv"
+    path.write_bytes('\ufeffid; score\r\n a ; 1.5\n;\r\n  \r\n"b\n \nc"; 2 \r\n'.encode())
+    clean = pl.DataFrame({"id": ["a", "b\n \nc"], "score": [1.5, 2]})
+    assert_frame_equal(mls.assign(path, unit="id", seed=1), mls.assign(clean, unit="id", seed=1))
+    path.write_bytes("id,score\né,1\n".encode("cp1252"))
+    with pytest.raises(mls.InputError, match="not UTF-8"):
+        mls.assign(path, unit="id", seed=1)
+
+
 def test_a_late_fraction_in_a_csv_file_is_not_rounded(tmp_path):
     path = tmp_path / "late.csv"
     path.write_text("id,score\n" + "".join(f"{i},1\n" for i in range(40_000)) + "-1,1.5\n")
