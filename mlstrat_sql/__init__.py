@@ -2,6 +2,7 @@
 
 from mlstrat_sql import polars_namespace as _polars_namespace  # noqa: F401  (adds df.mlstrat)
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.experiments.experiment import Experiment
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.assign import assign
@@ -12,6 +13,7 @@ from mlstrat_sql.sql.render import to_sql
 from mlstrat_sql.warehouse import Warehouse, connect
 
 __all__ = [
+    "Experiment",
     "InputError",
     "Model",
     "Warehouse",

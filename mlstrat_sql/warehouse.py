@@ -11,6 +11,9 @@ from mlstrat_sql.engines import Engine, engine_of, unsupported
 from mlstrat_sql.engines.duckdb import DuckDB, open_database
 from mlstrat_sql.engines.duckdb_models import load_model, register_model_functions, save_model
 from mlstrat_sql.errors import InputError, nearest
+from mlstrat_sql.experiments.catalog import Catalog
+from mlstrat_sql.experiments.duckdb_functions import register_experiment_functions
+from mlstrat_sql.experiments.duckdb_macros import experiment_macros
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.sql.duckdb_macros import macro_definitions
 
@@ -33,15 +36,17 @@ def connect(target: Any = ":memory:", *, read_only: bool = False) -> "Warehouse"
     return Warehouse(engine_of(ibis.connect(location)), owned=scheme != "pyspark")
 
 
-class Warehouse:
+class Warehouse(Catalog):
     """Made by `connect`, which writes nothing to the database."""
 
     def __init__(self, engine: Engine, *, owned: bool = False) -> None:
-        self.engine = engine
+        super().__init__(engine)
         self._owned = owned
         if isinstance(engine, DuckDB):
             engine.connection.execute(macro_definitions(temporary=True))
+            engine.connection.execute(experiment_macros(temporary=True))
             register_model_functions(engine.connection)
+            register_experiment_functions(engine.connection)
 
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:
@@ -68,8 +73,9 @@ class Warehouse:
             raise InputError(f"There is no table {name}. {nearest(name, known)}") from None
 
     def install(self) -> None:
-        """Save the macros in the database. All but fit and predict then run without Python."""
+        """Save the macros in the database. All but models and writes then run without Python."""
         self.connection.execute(macro_definitions(temporary=False))
+        self.connection.execute(experiment_macros(temporary=False))
 
     def save_model(self, name: str, model: Model) -> None:
         """Store a model for mlstrat_predict, in place of any other of that name."""

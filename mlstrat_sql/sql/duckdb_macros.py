@@ -8,7 +8,7 @@ from mlstrat_sql.sql.render import render
 from mlstrat_sql.sql.symbols import Sql, code
 
 # A table's name as SQL would read it, with every part quoted so that it can only be a name.
-_TABLE = """array_to_string(list_transform(
+TABLE_NAME = """array_to_string(list_transform(
     regexp_extract_all({name}, '"(?:[^"]|"")+"|[^.]+'),
     lambda part: CASE WHEN regexp_full_match(part, '"(?:[^"]|"")+"') THEN part
         ELSE '"' || replace(part, '"', '""') || '"' END
@@ -38,6 +38,6 @@ def _compiled(operation: str) -> tuple[str, str, str]:
     defaults = (code(default.as_const()) for default in macro.defaults)
     signature = [f"{name} := {default}" for name, default in zip(keywords, defaults, strict=True)]
     forwarded = [f"{name} := {name}" for name in keywords]
-    relations = [_TABLE.format(name=table) for table in tables]
+    relations = [TABLE_NAME.format(name=table) for table in tables]
     text = compile_macro(operation, [*map(Sql, relations + keywords)])
     return ", ".join(tables + signature), ", ".join(tables + forwarded), text

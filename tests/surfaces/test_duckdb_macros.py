@@ -4,6 +4,7 @@ import pytest
 from plain_sql import macro_call
 
 import mlstrat_sql as mls
+from mlstrat_sql.experiments.duckdb_macros import ANALYSES
 from mlstrat_sql.sql.compiler import definition
 from mlstrat_sql.sql.package import OPERATIONS
 
@@ -56,6 +57,7 @@ def test_installing_twice_saves_only_the_public_macros(tmp_path):
             warehouse.install()
             saved = warehouse.sql("FROM duckdb_functions() WHERE database_name = 'shop'")
     expected = [f"mlstrat_{name}{suffix}" for name in OPERATIONS for suffix in ("", "_sql")]
+    expected += ["mlstrat_assignments", *(f"mlstrat_experiment_{name}" for name in ANALYSES)]
     assert sorted(saved["function_name"]) == sorted(expected)
 
 

@@ -1,0 +1,142 @@
+"""The arguments that an experiment was created with."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.model import Model
+from mlstrat_sql.operations.columns import plain
+from mlstrat_sql.sql.render import evaluate
+from mlstrat_sql.tables import Source
+
+# As in SQL, the letter case of these does not matter.
+_COLUMN_NAMES = ("unit", "score", "within", "cluster", "outcome", "covariates")
+
+# What join_outcomes calls the columns of the design.
+JOINED = {role: f"assigned_{role}" for role in ("arm", "block", "score", "cluster")}
+
+
+@dataclass(frozen=True)
+class Design:
+    """Stored as JSON, field for field. Two ways to write one design give the same fields."""
+
+    unit: str
+    seed: str
+    score: str | None
+    arms: list[str]
+    weights: list[int]
+    block_size: int | None
+    n_blocks: int | None
+    within: list[str]
+    cluster: str | None
+    cohort: str | None
+    pretest: str | None
+    outcome: str | None
+    covariates: list[str] | None
+    learner: str | None
+    model: str | None
+
+    @classmethod
+    def of(
+        cls,
+        assignment: dict[str, Any],
+        learning: dict[str, Any] | None,
+        model: str | Model | None,
+        cohort: str | None,
+        pretest: str | None,
+    ) -> Self:
+        """From the arguments of assign, those of fit or else a model, and the tables' names."""
+        checked = evaluate("design", **{key: _listed(value) for key, value in assignment.items()})
+        fitted: dict[str, Any] = dict.fromkeys(("outcome", "covariates", "learner"))
+        if learning is not None:
+            learner, names = learning["learner"], _listed(learning["covariates"])
+            fitted = {
+                "outcome": evaluate("column_name", "outcome", learning["outcome"]),
+                "covariates": None if names is None else evaluate("name_list", "covariates", names),
+                "learner": learner if isinstance(learner, str) else " ".join(repr(learner).split()),
+            }
+        if isinstance(model, Model):
+            model = f"sha256:{hashlib.sha256(model.to_bytes()).hexdigest()}"
+        fields = {key: checked[key] for key in assignment} | {"seed": str(assignment["seed"])}
+        return cls(**fields, **fitted, model=model, cohort=cohort, pretest=pretest)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls(**json.loads(text))
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), ensure_ascii=False)
+
+    @property
+    def has_model(self) -> bool:
+        return self.learner is not None or self.model is not None
+
+    @property
+    def control(self) -> str:
+        called = [arm for arm in self.arms if arm.lower() == "control"]
+        return "control" if "control" in called else [*called, *self.arms][0]
+
+    @property
+    def assignment(self) -> dict[str, Any]:
+        """The arguments of assign."""
+        keys = ("unit", "seed", "score", "arms", "weights", "block_size", "n_blocks", "within")
+        return {key: getattr(self, key) for key in (*keys, "cluster")}
+
+    @property
+    def analysis(self) -> dict[str, str | None]:
+        """The arguments of analyze that the design settles, for the rows of join_outcomes."""
+        unused = [role for role in ("score", "cluster") if getattr(self, role) is None]
+        return {"unit": self.unit, **JOINED, **dict.fromkeys(unused)}
+
+    @property
+    def added_columns(self) -> list[str]:
+        """The columns of the assignments that do not come from the cohort."""
+        checked = evaluate("design", **self.assignment)
+        added = ["block", "arm", "probability", "wave", "assigned_at"]
+        added += ["score"] * (self.has_model or checked["adds_score"])
+        return added + ["cluster"] * checked["adds_cluster"]
+
+    def spelled_as_in(self, cohort: Source) -> Self:
+        """With the cohort's spelling of its columns, all of which it must have."""
+        if taken := cohort.named(*self.added_columns):
+            raise InputError(
+                f"The cohort already has a column named {taken[0]}, a name that the assignments "
+                "keep for one of their own. Rename or drop it."
+            )
+        score = self.score
+        if score is not None and not self.has_model:
+            advice = " Give a pretest, a model or a column as score, or score=None to do without."
+            score = stored_name(cohort.column(score, advice))
+        return replace(
+            self,
+            unit=cohort.column(self.unit),
+            score=score,
+            within=[cohort.column(name) for name in self.within],
+            cluster=self.cluster and cohort.column(self.cluster),
+        )
+
+    def differences(self, other: Self) -> list[str]:
+        """A phrase for each argument that `other` changes. Frames have no name to compare."""
+        phrases = []
+        for key, own in asdict(self).items():
+            given = getattr(other, key)
+            if key in ("cohort", "pretest") and None in (own, given):
+                continue
+            if own != given and not (key in _COLUMN_NAMES and _folded(own) == _folded(given)):
+                phrases.append(f"{key} is {own!r}, not {given!r}")
+        return phrases
+
+
+def stored_name(column: str) -> str:
+    """Every table of assignments has `score`, however the cohort spells it."""
+    return "score" if column.lower() == "score" else column
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else plain(value)
+
+
+def _folded(names: str | list[str] | None) -> str:
+    return repr(names).lower()

@@ -1,0 +1,93 @@
+"""A stored experiment: its assignments, its later waves and its analysis."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.experiments.outcomes import joined_outcomes
+from mlstrat_sql.experiments.stores import Record, Store
+from mlstrat_sql.experiments.tables import find_table
+from mlstrat_sql.experiments.waves import later_wave
+from mlstrat_sql.learning.model import Model
+from mlstrat_sql.operations.analyze import analyze
+from mlstrat_sql.operations.columns import Covariates, Names
+from mlstrat_sql.operations.randomization_test import randomization_test
+from mlstrat_sql.tables import TableLike
+
+
+class Experiment:
+    """Made by a warehouse's `design` or `experiment`. A table argument may be a table's name."""
+
+    def __init__(self, store: Store, record: Record) -> None:
+        self._store, self._record = store, record
+        self.name, self.design = record.name, record.design
+
+    @property
+    def assignments(self) -> Any:
+        """An Ibis table: the cohort's columns as they were at enrolment, and the arms."""
+        self._require_stored()
+        return self._store.ibis_table(self._record.table)
+
+    @cached_property
+    def model(self) -> Model | None:
+        """The experiment's own copy of the model that scores its units, if one does."""
+        if not self.design.has_model:
+            return None
+        self._require_stored()
+        source = f"The model of the experiment {self.name}"
+        return Model.from_bytes(self._store.model_bytes(self._record), source=source)
+
+    def enroll(self, cohort: TableLike) -> int:
+        """Assign the units that are not yet enrolled, as one wave, and count them."""
+        store, source, model = self._store, find_table(self._store, cohort), self.model
+        with store.writing():
+            self._require_stored()
+            enrolled = store.assignments(self._record.table)
+            with later_wave(store, self.design, model, source, enrolled) as wave:
+                return store.append(self._record.table, wave)
+
+    def analyze(
+        self, outcomes: TableLike, *, metrics: Names, covariates: Covariates = (), **options: Any
+    ) -> pl.DataFrame:
+        """`mls.analyze` under the stored design, with the `metrics` of `outcomes`.
+
+        `covariates` are columns of the cohort, as they were at enrolment.
+        """
+        return self._run(analyze, outcomes, metrics, covariates, options)
+
+    def randomization_test(
+        self, outcomes: TableLike, *, metrics: Names, covariates: Covariates = (), **options: Any
+    ) -> pl.DataFrame:
+        """`mls.randomization_test` under the stored design. The arguments are as for `analyze`."""
+        return self._run(randomization_test, outcomes, metrics, covariates, options)
+
+    def __repr__(self) -> str:
+        return f"Experiment({self.name!r}, unit={self.design.unit!r}, arms={self.design.arms})"
+
+    def _run(
+        self,
+        operation: Callable[..., pl.DataFrame],
+        outcomes: TableLike,
+        metrics: Names,
+        covariates: Covariates,
+        options: dict[str, Any],
+    ) -> pl.DataFrame:
+        if settled := [name for name in options if name in self.design.analysis]:
+            raise InputError(f"The stored design supplies {' and '.join(settled)}. Leave that out.")
+        if options.get("control") is None:
+            options["control"] = self.design.control
+        self._require_stored()
+        source = find_table(self._store, outcomes)
+        with joined_outcomes(self._store, self._record, source, metrics, covariates) as joined:
+            result = operation(joined.rows, **joined.arguments, **options)
+        return result.with_columns(notes=(pl.col("notes") + f" {joined.note}").str.strip_chars())
+
+    def _require_stored(self) -> None:
+        if self._store.find(self.name) != self._record:
+            raise InputError(
+                f"The experiment {self.name} has been dropped since it was opened. If it was "
+                "created again, open it again."
+            )

@@ -1,0 +1,90 @@
+"""Experiments in a DuckDB database."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import duckdb
+
+from mlstrat_sql.engines.duckdb import DuckDB
+from mlstrat_sql.engines.duckdb_model_store import load_model
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.experiments.design import Design
+from mlstrat_sql.experiments.duckdb_macros import lookup_macro
+from mlstrat_sql.experiments.stores.base import FORMAT_VERSION, OPEN_TRANSACTION, Record, Store
+from mlstrat_sql.learning.model import Model
+
+# DuckDB lets two threads append the same unit. It lets no second process write at all.
+_ONE_WRITE_AT_A_TIME = threading.RLock()
+
+
+class DuckDBStore(Store):
+    engine: DuckDB
+    text_type = "varchar"
+    missing_table_errors = (duckdb.CatalogException,)
+    cast_errors = (duckdb.ConversionException,)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        query = self.engine.query
+        if query(
+            "FROM duckdb_databases() WHERE database_name = current_database() AND readonly"
+        ).height:
+            raise InputError(f"The database {self._database()} is read-only. Open it for writing.")
+        if self.in_transaction():
+            raise InputError(OPEN_TRANSACTION)
+        with _ONE_WRITE_AT_A_TIME:
+            try:
+                query("BEGIN")
+                yield
+                query("COMMIT")
+            except BaseException:
+                with suppress(duckdb.TransactionException):  # A failed commit has already ended it.
+                    self.engine.connection.rollback()
+                raise
+
+    def in_transaction(self) -> bool:
+        """Outside a transaction, each statement has an id of its own."""
+        return len({self.engine.query("SELECT txid_current()").item() for _ in range(2)}) == 1
+
+    def column_types(self, relation: str) -> dict[str, str]:
+        columns = self.engine.query(f"DESCRIBE SELECT * FROM {relation}")
+        return dict(zip(columns["column_name"], columns["column_type"], strict=True))
+
+    def has_catalog(self) -> bool:
+        place = "(database_name, schema_name, table_name)"
+        wanted = "(current_database(), 'mlstrat', 'experiments')"
+        return (
+            self.engine.query(f"SELECT 1 FROM duckdb_tables() WHERE {place} = {wanted}").height > 0
+        )
+
+    def ibis_table(self, table: str) -> Any:
+        return self.engine.backend.table(table, database=(self._database(), "mlstrat"))
+
+    def named_model(self, name: str) -> Model:
+        return load_model(self.engine.connection, name)
+
+    def create(self, record: Record, model: Model | None, wave: str) -> None:
+        super().create(record, model, wave)
+        self._update_lookup()
+
+    def drop(self, record: Record) -> None:
+        super().drop(record)
+        self._update_lookup()
+
+    def _update_lookup(self) -> None:
+        rows = self.rows().sort("name").iter_rows(named=True)
+        designs = {
+            (row["name"], row["assignments"]): Design.from_json(row["design"])
+            for row in rows
+            if row["format_version"] <= FORMAT_VERSION
+        }
+        self.engine.query(lookup_macro(self.engine.quote(self._database()), designs))
+
+    def _database(self) -> str:
+        return str(self.engine.query("SELECT current_database()").item())
+
+    def _schema(self) -> str:
+        # In full, since mlstrat.experiments is ambiguous in a file called mlstrat.duckdb.
+        return f"{self.engine.quote(self._database())}.mlstrat"

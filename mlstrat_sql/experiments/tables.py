@@ -1,0 +1,50 @@
+"""Table arguments, which next to a warehouse may also be the names of its tables."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlstrat_sql.engines import Engine
+from mlstrat_sql.errors import InputError, nearest
+from mlstrat_sql.experiments.stores import Store
+from mlstrat_sql.tables import Source, TableLike, WarehouseSource, open_table
+
+_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^.]+)')
+
+
+class NamedSource(WarehouseSource):
+    """Rows that the user knows by `name`."""
+
+    def __init__(self, engine: Engine, relation: str, columns: Sequence[str], name: str) -> None:
+        super().__init__(engine, relation, columns)
+        self.name = name
+
+
+def find_table(store: Store, table: TableLike) -> Source:
+    """Text is a path if there is such a file, with a suffix, and otherwise a table's name."""
+    if not isinstance(table, str) or _is_file(table):
+        return open_table(table)
+    parts = [quoted.replace('""', '"') or bare for quoted, bare in _NAME_PART.findall(table)]
+    if not parts:
+        raise InputError(f"{table!r} is not the name of a table. Give a name, a path or a table.")
+    relation = ".".join(map(store.engine.quote, parts))
+    try:
+        return NamedSource(store.engine, relation, list(store.column_types(relation)), table)
+    except store.missing_table_errors as error:
+        known = store.engine.backend.list_tables()
+        raise InputError(f"There is no table or file {table}. {nearest(table, known)}") from error
+
+
+def table_name(table: TableLike) -> str | None:
+    """What an experiment remembers of a table. A file's folder may differ from run to run."""
+    if isinstance(table, NamedSource):
+        return table.name
+    if isinstance(table, os.PathLike) or (isinstance(table, str) and _is_file(table)):
+        return Path(table).name
+    return table if isinstance(table, str) else None
+
+
+def _is_file(text: str) -> bool:
+    # Unlike Path, os.path does not raise for text that no file could be called.
+    return bool(Path(text).suffix) and os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113

@@ -1,0 +1,62 @@
+import numpy as np
+import polars as pl
+import pytest
+from servers import ENGINES
+
+import mlstrat_sql as mls
+
+
+@pytest.fixture(scope="session")
+def users():
+    random = np.random.RandomState(0)
+    return pl.DataFrame(
+        {
+            "id": range(120),
+            "before": random.normal(size=120),
+            "visits": random.poisson(3, size=120),
+            "region": random.choice(["north", "south"], size=120),
+            "school": np.arange(120) // 5,
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def spend(users):
+    noise = np.random.RandomState(1).normal(size=users.height)
+    return users.select("id", spend=5 + pl.col("before") + pl.col("visits") / 2 + noise)
+
+
+@pytest.fixture(scope="session")
+def history(users, spend):
+    return users.join(spend, on="id").with_columns(only_in_the_past=pl.col("spend") * 2)
+
+
+@pytest.fixture
+def duck():
+    with mls.connect() as warehouse:
+        yield warehouse
+
+
+@pytest.fixture(params=ENGINES[:2])
+def location(request, tmp_path):
+    """Where another process can find an empty database with transactions."""
+    if request.param == "duckdb":
+        return str(tmp_path / "shop.duckdb")
+    return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def warehouse(location):
+    with mls.connect(location) as warehouse:
+        yield warehouse
+
+
+@pytest.fixture(scope="session")
+def read():
+    """An experiment's assignments as a frame, in the order of their ids."""
+
+    def read(experiment):
+        source = mls.tables.open_table(experiment.assignments)
+        return source.frame(source.columns).sort(experiment.design.unit)
+
+    return read
