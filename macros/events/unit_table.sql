@@ -4,6 +4,7 @@
 {% set unit = 't.' ~ mlstrat.quote(windows.unit) %}
 {% set as_of = 't.' ~ mlstrat.quote(windows.as_of) if windows.cutoff is none else mlstrat.instant(mlstrat.literal(windows.cutoff)) %}
 {% set through = 'current_timestamp' if windows.through is none else mlstrat.instant(mlstrat.literal(windows.through)) %}
+{% set query %}
 {# These two come first and have names of their own, so that no step hides a user's table. #}
 with mlstrat_units {{ mlstrat.as_materialized() }} (
     select * from {{ units }} as t
@@ -55,7 +56,7 @@ totals as (
     from (
         select
             {% for name in windows.amounts %}
-            coalesce({{ mlstrat.number('value_' ~ loop.index) }}, 0) as amount_{{ loop.index }},
+            coalesce({{ mlstrat.nearest_double('value_' ~ loop.index) }}, 0) as amount_{{ loop.index }},
             {% endfor %}
             id,
             elapsed
@@ -74,4 +75,6 @@ left join observed as o on o.id = {{ mlstrat.label(unit) }}
 left join totals on totals.id = o.id
 {# One condition, so that the guard is heard even when no unit is observed. #}
 where (o.id is not null) = {{ mlstrat.passed('guard') }}
+{% endset %}
+{{ mlstrat.whole_query(query) }}
 {% endmacro %}

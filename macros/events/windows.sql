@@ -75,7 +75,8 @@
     {% set shape = text | replace('T', ' ') | replace('+', '-')
         | replace('1', '0') | replace('2', '0') | replace('3', '0') | replace('4', '0') | replace('5', '0')
         | replace('6', '0') | replace('7', '0') | replace('8', '0') | replace('9', '0') %}
-    {% set shape = shape | replace('.0000', '.0') | replace('.000', '.0') | replace('.00', '.0') | replace('.0', '') %}
+    {# A fraction of a second has up to nine digits. #}
+    {% set shape = shape | replace('.0000', '.0') | replace('.0000', '.0') | replace('.000', '.0') | replace('.00', '.0') | replace('.0', '') %}
     {% set clock = '0000-00-00 00:00:00' %}
     {% set zoned = none %}
     {% if shape == '0000-00-00' %}

@@ -10,6 +10,7 @@ import polars as pl
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import Covariate, encode
+from mlstrat_sql.learning.expression import as_dbt_macro, as_sql
 from mlstrat_sql.learning.storage import Contents, deserialize, serialize, write_whole
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.tables import TableLike, open_table
@@ -68,6 +69,17 @@ class Model:
         fields = (_column(name).alias(str(place)) for place, name in enumerate(self.covariates))
         scores = pl.struct(fields).map_batches(score, pl.Float64, is_elementwise=True)
         return scores.alias("score")
+
+    def to_sql(self, dialect: str = "duckdb", *, alias: str | None = None) -> str:
+        """The score as an expression for `duckdb`, `postgres` or `spark`, which needs no Python.
+
+        `alias` names the table that has the covariates, in a query that reads several.
+        """
+        return as_sql(self._contents.covariates, self._contents.predictor, dialect, alias)
+
+    def to_dbt(self, name: str) -> str:
+        """The text of a dbt macro, `name(alias=none)`, that writes `to_sql` for any adapter."""
+        return as_dbt_macro(self._contents.covariates, self._contents.predictor, name)
 
     def score_columns(self, columns: Sequence[pl.Series]) -> Floats:
         """Scores from one column for each covariate, in the order of `covariates`."""

@@ -32,6 +32,11 @@ class Predictor:
     def width(self) -> int:
         return len(self.slopes)
 
+    @property
+    def linear_features(self) -> list[int]:
+        """The features that have a term, in the order in which the terms are added."""
+        return np.flatnonzero((self.slopes != 0) | (self.fallbacks != 0)).tolist()
+
     def predict(self, features: Floats) -> Floats:
         """Scores for the columns of `features`, which has one row for each feature."""
         if len(features) != self.width:
@@ -39,7 +44,7 @@ class Predictor:
         scores = np.full(features.shape[1], self.intercept, dtype=np.float64)
         # Term by term, because a matrix product's rounding depends on the batch.
         with np.errstate(invalid="ignore", over="ignore"):
-            for index in np.flatnonzero((self.slopes != 0) | (self.fallbacks != 0)):
+            for index in self.linear_features:
                 values = features[index]
                 terms = self.slopes[index] * values
                 scores += np.where(np.isfinite(values), terms, self.fallbacks[index])

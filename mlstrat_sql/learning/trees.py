@@ -52,6 +52,14 @@ class Trees:
         earlier_splits -= earlier_splits[self.roots()].repeat(self.sizes)
         return np.where(is_split, 2 * earlier_splits + 1, self._positions())
 
+    def depth(self) -> int:
+        """The most splits on any path."""
+        left = self.left_children() + self.roots().repeat(self.sizes)
+        level, depth = self.roots(), 0
+        while len(splits := level[self.feature[level] >= 0]):
+            level, depth = np.concatenate([left[splits], left[splits] + 1]), depth + 1
+        return depth
+
     def validate(self, width: int) -> None:
         """Establish what the kernel assumes: every walk stays in its tree and ends at a leaf."""
         nodes = len(self.feature)
