@@ -18,9 +18,15 @@ def test_the_demo_runs_twice_and_its_file_works_without_python(tmp_path):
     saved = int(re.search(r"saved ([\d,]+) units", first.stdout)[1].replace(",", ""))
     with duckdb.connect(tmp_path / "mlstrat_demo.duckdb", read_only=True) as connection:
         lower, upper, ratio = connection.sql(
-            "SELECT ci_lower, ci_upper, variance_ratio "
-            "FROM mlstrat_analyze('results', unit := 'user_id', metrics := 'spend', score := 'score')"
+            "SELECT ci_lower, ci_upper, variance_ratio FROM mlstrat_analyze("
+            "'results', unit := 'user_id', metrics := 'spend', score := 'score')"
         ).fetchone()
+        rebuilt = connection.sql("""
+            SELECT user_id, spend FROM mlstrat_unit_table('users', 'orders', unit := 'user_id',
+                "time" := 'ordered_at', "values" := 'spend', as_of := '2026-03-01', horizon := 28)
+            INTERSECT SELECT user_id, spend FROM results
+        """)
+        assert len(rebuilt) == 4000
     assert 0 < lower < 3 < upper
     assert saved == round(4000 / ratio) - 4000 > 0
 
