@@ -1,8 +1,10 @@
-{# The planner takes the steps' outputs for single rows, joins them with nested loops and compiles
-   for longer than it runs. A hook, unlike sql_header, adds to the user's own, and its settings end
-   with the model's transaction. #}
+{# The planner sees no statistics inside a chain of steps, and takes their outputs for single rows.
+   It would then join them with nested loops, and spend longer compiling a query than running it. #}
+{% macro postgres_settings() %}set local enable_nestloop = off; set local jit = off; set local extra_float_digits = 3{% endmacro %}
+
+{# A hook, unlike sql_header, adds to the user's own, and runs inside the model's transaction. #}
 {% macro postgres__runnable(query) %}
-    {% do config(pre_hook='set local enable_nestloop = off; set local jit = off; set local extra_float_digits = 3') %}
+    {% do config(pre_hook=mlstrat.postgres_settings()) %}
     {% if mlstrat.materialization() in ['view', 'ephemeral'] %}
         {% do exceptions.warn('mlstrat: ' ~ model.name ~ " is not a table, so PostgreSQL will plan it badly each time that it is read. Set materialized='table'.") %}
     {% endif %}

@@ -33,10 +33,6 @@ TYPES: dict[str, Any] = {
     "bytea": pl.Binary,
 }
 
-# The planner sees no statistics inside a chain of steps, and takes their outputs for single rows.
-# It would then join them with nested loops, and spend longer compiling a query than running it.
-SETTINGS = "SET LOCAL enable_nestloop = off; SET LOCAL jit = off; SET LOCAL extra_float_digits = 3"
-
 MATERIALIZED = " as materialized ("  # Tells a macro's SQL from the user's own.
 
 
@@ -55,7 +51,7 @@ class Postgres(Engine):
         LOG.debug("%s", sql)
         with refusals(), self.connection.transaction(), self.connection.cursor() as cursor:
             if MATERIALIZED in sql:
-                cursor.execute(SETTINGS)
+                cursor.execute(self.render("postgres_settings"))
             cursor.execute(sql)
             while cursor.nextset():
                 pass
