@@ -60,6 +60,9 @@ select
         {% if study.predictors | length < given.predictors | length %}
         'The method difference ignores the score and covariates.',
         {% endif %}
+        {% if study.score is not none %}
+        case when e.units < 12 then 'With fewer than 12 units the score is not used.' end,
+        {% endif %}
         e.note
     ) as notes
 from estimates as e

@@ -29,7 +29,7 @@ select
     coalesce(u.comparison, t.comparison) as comparison
 from test_units as u
 full join tests as t on false
-order by t.metric nulls first, comparison, u.first_id, u.place_in_block
+order by t.metric asc nulls first, comparison asc, u.first_id asc, u.place_in_block asc
 {% endmacro %}
 
 {# The last stage, on tables with the columns of the steps `tests` and `draws`. #}

@@ -80,7 +80,7 @@
             {% endfor %}
         {% endfor %}
     {% endfor %}
-    select problem || ', so it seems to have been joined in with the outcomes, and would bias the effect. Take it from the cohort.' as message
+    select problem || ', so it seems to have been joined in with the outcomes, and would bias the effect. Take it from the cohort; if it is from there, fill in its NULLs.' as message
     from (
         select
 {{ mlstrat.stack(['problem', 'known', 'missing_outcomes'], pairs) }}

@@ -16,7 +16,7 @@
             ) as fault
         {% endfor %}
         ) as faults
-        order by priority, message
+        order by priority asc, message asc
         limit 1
     ) as first_fault
 )
@@ -59,7 +59,7 @@
         ) as judged
         where broken is not null
         group by broken
-        order by broken
+        order by broken asc
         limit 1
     ) as first_broken
     {%- endset %}

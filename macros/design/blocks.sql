@@ -27,7 +27,7 @@ group_sizes as (
 {% endif %}
 {# Groups are ordered by a key of their members, since the order of text depends on the engine.
    Small groups come last, so that their labels are dealt in one run. #}
-{% set earlier = 'order by case when blocks = 0 then 1 else 0 end, group_key rows unbounded preceding' %}
+{% set earlier = 'order by case when blocks = 0 then 1 else 0 end asc, group_key asc rows unbounded preceding' %}
 group_layout {{ mlstrat.as_materialized() }} (
     select
         *,

@@ -69,7 +69,7 @@ history {{ mlstrat.as_materialized() }} (
 trickle_slots {{ mlstrat.as_materialized() }} (
     select
         turn - trickled as place,
-        (row_number() over (partition by {{ mlstrat.quotient('turn', run) }} order by {{ mlstrat.digest_key('digest', 0) }}) - 1) % {{ design.cycle }} as slot
+        (row_number() over (partition by {{ mlstrat.quotient('turn', run) }} order by {{ mlstrat.digest_key('digest', 0) }} asc) - 1) % {{ design.cycle }} as slot
     from (
         select *, {{ mlstrat.digest(design.seed ~ " || 'trickle:' || " ~ mlstrat.text('turn')) }} as digest
         from (

@@ -18,7 +18,7 @@ labels {{ mlstrat.as_materialized() }} (
         arm,
         arm_index,
         weight / {{ design.cycle }} as probability,
-        row_number() over (order by (2 * ticket + 1) / weight, arm_index) - 1 as slot
+        row_number() over (order by (2 * ticket + 1) / weight asc, arm_index asc) - 1 as slot
     from arm_tickets
 ),
 {{ mlstrat.rank_step('shuffled', 'blocked', ['hand', 'shuffle_key']) }},

@@ -5,7 +5,7 @@
 {% macro duckdb__quotient(dividend, divisor) %}(({{ dividend }}) // ({{ divisor }})){% endmacro %}
 
 {% macro duckdb__ordered_sum(value) -%}
-list_reduce(list_sort(list({{ value }})), lambda total, term: total + term)
+list_reduce(list_sort(list({{ value }}), 'ASC'), lambda total, term: total + term)
 {%- endmacro %}
 
 {% macro duckdb__digest(text) %}md5_number({{ text }}){% endmacro %}

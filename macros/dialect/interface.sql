@@ -33,7 +33,7 @@
 {% macro rank_step(name, source, keys) %}{{ return(adapter.dispatch('rank_step', 'mlstrat')(name, source, keys)) }}{% endmacro %}
 {% macro default__rank_step(name, source, keys) %}
 {{ name }} as (
-    select *, row_number() over (order by {{ keys | join(', ') }}) - 1 as place
+    select *, row_number() over (order by {{ keys | join(' asc, ') }} asc) - 1 as place
     from {{ source }}
 )
 {%- endmacro %}

@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from mlstrat_sql.learning.model import Model
 
 BATCH_ROWS = 65_536
+# Types that would not reach polars whole: how to send each, and what it becomes.
+_DETOURS: dict[str, tuple[str, Any]] = {
+    "INTERVAL": ("epoch_us({})", pl.Duration("us")),  # A month counts as 30 days.
+    "HUGEINT": ("{}::VARCHAR", pl.Int128),
+    "UHUGEINT": ("{}::VARCHAR", pl.UInt128),
+}
 
 
 def open_database(path: str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
@@ -40,9 +46,15 @@ def in_batches(frame: pl.DataFrame) -> Any:
             raise InputError(f"SQL cannot tell the columns {twin} and {name} apart. Rename one.")
         if dtype == pl.Object:
             raise InputError(f"{name} holds Python objects. Convert it to text or numbers.")
-    # Arrow has no 128-bit integers.
-    table = frame.cast({pl.Int128: pl.Decimal(38, 0), pl.UInt128: pl.Decimal(38, 0)}).to_arrow()
+    wide = (column for column in frame if column.dtype in (pl.Int128, pl.UInt128))
+    table = frame.with_columns(map(_narrowed, wide)).to_arrow()
     return table.from_batches(table.to_batches(BATCH_ROWS), table.schema)
+
+
+def _narrowed(integers: pl.Series) -> pl.Series:
+    """Arrow has no 128-bit integers. Those beyond 38 digits can only be ids, and go as text."""
+    decimals = integers.cast(pl.Decimal(38, 0), strict=False)
+    return decimals if decimals.null_count() == integers.null_count() else integers.cast(pl.String)
 
 
 class _AnyDuckDB(Engine):
@@ -81,13 +93,15 @@ class _AnyDuckDB(Engine):
                 yield f"(SELECT * EXCLUDE ({row}) FROM {cohort} JOIN {uploaded} USING ({row}))"
 
     def _to_polars(self, rows: duckdb.DuckDBPyRelation) -> pl.DataFrame:
-        """polars has no interval, so one arrives as a duration, with months of 30 days."""
         kinds = zip(rows.columns, map(str, rows.types), strict=True)
-        if not (intervals := [name for name, kind in kinds if kind == "INTERVAL"]):
+        if not (detours := {name: _DETOURS[kind] for name, kind in kinds if kind in _DETOURS}):
             return rows.pl()
-        replaced = ", ".join(f"epoch_us({name}) AS {name}" for name in map(self.quote, intervals))
-        frame = rows.project(f"* REPLACE ({replaced})").pl()
-        return frame.with_columns(frame[name].cast(pl.Duration("us")) for name in intervals)
+        replaced = (
+            f"{sql.format(self.quote(name))} AS {self.quote(name)}"
+            for name, (sql, _) in detours.items()
+        )
+        frame = rows.project(f"* REPLACE ({', '.join(replaced)})").pl()
+        return frame.with_columns(frame[name].cast(dtype) for name, (_, dtype) in detours.items())
 
 
 class DuckDB(_AnyDuckDB):

@@ -5,7 +5,7 @@ from typing import Any
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.model import Model
-from mlstrat_sql.operations.columns import Columns, Names, plain
+from mlstrat_sql.operations.columns import Columns, Names, arm_labels, plain
 from mlstrat_sql.tables import TableLike, open_table
 from mlstrat_sql.tables.source import DESIGN_COLUMNS
 
@@ -46,7 +46,7 @@ def assign(
         "unit": columns.one(unit),
         "seed": plain(seed),
         "score": "score" if isinstance(score, Model) else columns.one(score, advice),
-        "arms": plain(arms),
+        "arms": arm_labels(arms),
         "weights": plain(weights),
         "block_size": block_size,
         "n_blocks": n_blocks,

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import Source
 
 Names: TypeAlias = str | Sequence[str]
@@ -60,5 +62,21 @@ def study_arguments(
 
 
 def plain(value: Any) -> Any:
-    """A NumPy scalar or array as the Python value that the macros expect."""
+    """A NumPy scalar, an array or a Series as the Python value that the macros expect."""
+    if hasattr(value, "to_list"):
+        return value.to_list()
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def arm_labels(arms: Any) -> Any:
+    """The arms, named as the analysis will spell its control: False is false, and 0.0 is 0."""
+    if hasattr(arms, "items") and not isinstance(arms, Mapping):
+        raise InputError("A pandas Series could mean names or weights. Give arms a list or a dict.")
+    if not isinstance(arms := plain(arms), Mapping | list | tuple):
+        return arms
+    if None in arms:
+        raise InputError("An arm cannot be None. Give each a name.")
+    names = [evaluate("as_text", plain(name)) for name in arms]
+    if isinstance(arms, Mapping):
+        return dict(zip(evaluate("name_list", "arms", names), arms.values(), strict=True))
+    return names

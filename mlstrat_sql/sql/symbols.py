@@ -104,7 +104,8 @@ FILTERS = {
     "min": "list_min({0})",
     "max": "list_max({0})",
     "sum": "CAST(list_sum({0}) AS BIGINT)",
-    "map string": "list_transform(TRY_CAST({0} AS VARCHAR[]), lambda s: coalesce(s, 'NULL'))",
+    "map string": "list_transform(TRY_CAST({0} AS VARCHAR[]), "
+    "lambda s: coalesce(s, error('mlstrat: A list of names or numbers holds NULL. Remove it.')))",
     "map lower": "list_transform({0}, lambda s: lower(s))",
 }
 

@@ -137,7 +137,7 @@ class PandasSource(FrameSource):
             raise InputError(
                 f"The values of {name} do not fit one type ({error}). Convert it with astype."
             ) from error
-        return pl.Series(name, values)
+        return _from_arrow(name, values)
 
     def _with_columns(self, added: pl.DataFrame) -> Any:
         return self._table.assign(**{series.name: series.to_pandas().array for series in added})
@@ -152,7 +152,7 @@ class ArrowSource(FrameSource):
         self._table = table
 
     def _series(self, name: str) -> pl.Series:
-        return pl.Series(name, self._table.column(name))
+        return _from_arrow(name, self._table.column(name))
 
     def _with_columns(self, added: pl.DataFrame) -> Any:
         table = self._table
@@ -162,3 +162,9 @@ class ArrowSource(FrameSource):
 
     def _rows(self, positions: pl.Series) -> FrameSource:
         return ArrowSource(self._table.take(positions.to_arrow()))
+
+
+def _from_arrow(name: str, values: Any) -> pl.Series:
+    if getattr(values.type, "extension_name", None) == "arrow.uuid":  # polars would see bytes.
+        return pl.Series(name, [value and str(value) for value in values.to_pylist()], pl.String)
+    return pl.Series(name, values)

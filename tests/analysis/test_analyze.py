@@ -188,6 +188,23 @@ def test_several_metrics_and_arms_equal_separate_calls(surface):
     assert_frame_equal(together, pl.concat(apart), rel_tol=1e-9)
 
 
+@pytest.mark.parametrize("sizes", [[(50, 50)], [(400, 3600)]])
+def test_one_metrics_covariates_do_not_change_anothers_result(sizes):
+    frame = experiment(sizes)
+    frame = frame.hstack(pl.DataFrame(np.random.RandomState(1).normal(size=(frame.height, 8))))
+    both = mls.analyze(
+        frame, unit="id", metrics=["y", "x2"], score="score", covariates={"x2": frame.columns[-8:]}
+    )
+    assert both.row(0, named=True) == pytest.approx(analyze(mls, frame, score="score"))
+
+
+def test_a_sample_too_small_for_the_score_says_so():
+    frame = experiment([(2, 2)] * 2)
+    row = analyze(mls, frame, score="score")
+    assert row["effect"] == pytest.approx(analyze(mls, frame)["effect"])
+    assert "the score is not used" in row["notes"]
+
+
 def test_blocks_with_different_shares_do_not_bias_the_effect():
     frame = experiment([(2, 18), (18, 2)]).with_columns(
         y=100.0 * pl.col("block") + (pl.col("arm") == "treatment") + pl.col("x2") / 100

@@ -1,6 +1,7 @@
 """A quick version of benchmarks/accuracy.py: seeded experiments with a known effect."""
 
 import numpy as np
+import polars as pl
 import pytest
 from simulation import EFFECTS, Population, in_batches, main_job
 
@@ -28,6 +29,32 @@ def test_cuped_covers_on_revenue(cell):
         mls.analyze, population, population.treated("varying"), 200, cell, 2000, adjusted=True
     )
     assert 0.94 <= runs["covers"].mean() <= (0.97 if cell == EQUAL else 1)
+
+
+def test_blocks_with_one_treated_unit_cover_on_revenue():
+    population = Population.revenue()
+    runs = in_batches(mls.analyze, population, population.treated("varying"), 200, (1, 9), 2000)
+    assert runs["covers"].mean() >= 0.94
+
+
+@pytest.mark.parametrize(("clusters", "weights"), [(40, (1, 1)), (200, (1, 1)), (200, (9, 1))])
+def test_clusters_of_very_unequal_size_hold_the_level(clusters, weights):
+    random, metrics, p_values = np.random.RandomState(0), [f"y{run}" for run in range(50)], []
+    for seed in range(30):
+        school = np.repeat(
+            np.arange(clusters), np.ceil(random.lognormal(1.5, 1.5, clusters)).astype(int)
+        )
+        cohort = pl.DataFrame({"id": np.arange(len(school)), "school": school, "score": school})
+        plan = mls.assign(cohort, unit="id", seed=seed, cluster="school", weights=weights)
+        y = random.normal(size=(50, clusters))[:, school] / 2 + random.normal(
+            size=(50, len(school))
+        )
+        results = plan.with_columns(**dict(zip(metrics, y, strict=True)))
+        p_values += mls.analyze(results, unit="id", metrics=metrics, cluster="school")[
+            "p_value"
+        ].to_list()
+    rate = np.mean(np.array(p_values) < 0.05)
+    assert (0.03 if weights == (1, 1) else 0) < rate < 0.06
 
 
 def test_only_the_population_estimand_covers_an_effect_that_follows_the_score():

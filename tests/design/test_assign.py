@@ -115,7 +115,7 @@ def test_row_order_threads_and_surface_change_nothing(plain_sql, options):
         pl.col("score").round(1), g=pl.col("id") % 9, c=pl.col("id") % 20_011
     )
     expected = mls.assign(frame, unit="id", seed="s", **options)
-    plain_sql.connection.execute("SET threads = 5")
+    plain_sql.connection.execute("SET threads = 5; SET default_order = 'desc'")
     shuffled = frame.sample(fraction=1.0, shuffle=True, seed=1)
     assert_frame_equal(
         plain_sql.assign(shuffled, unit="id", seed="s", **options).sort("id"), expected

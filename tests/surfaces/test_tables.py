@@ -84,7 +84,13 @@ def test_every_kind_of_table_gives_the_same_results(kind, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "ids", [["007", "7", "07", "70"], [str(10**20 + step) for step in range(4)]]
+    "ids",
+    [
+        ["007", "7", "07", "70"],
+        ["0x64", "100", "0x1", "2"],
+        ["'t Hart", "a", "Jones'", "#1"],
+        [str(10**20 + step) for step in range(4)],
+    ],
 )
 def test_ids_in_a_csv_file_stay_apart(ids, tmp_path):
     frame = pl.DataFrame({"id": ids, "score": [1.5, 2, 3, 4]})
@@ -108,6 +114,34 @@ def test_a_late_fraction_in_a_csv_file_is_not_rounded(tmp_path):
     path = tmp_path / "late.csv"
     path.write_text("id,score\n" + "".join(f"{i},1\n" for i in range(40_000)) + "-1,1.5\n")
     assert mls.assign(path, unit="id", seed=1)["score"][-1] == 1.5
+
+
+def test_uuids_and_the_widest_integers_keep_their_arms():
+    warehouse = mls.connect()
+    for ids in ("md5(range::varchar)::uuid", "md5_number(range::varchar)"):
+        rows = warehouse.sql(
+            f"CREATE OR REPLACE TABLE t AS SELECT {ids} AS id, range AS score FROM range(40); FROM t"
+        )
+        as_text = warehouse.sql("SELECT id::varchar AS id, score FROM t")
+        assert rows["id"].cast(str).equals(as_text["id"])
+        expected = mls.assign(as_text, unit="id", seed=1)["arm"].to_list()
+        assert mls.assign(rows, unit="id", seed=1)["arm"].to_list() == expected
+    uuids = warehouse.connection.sql(
+        "SELECT md5(range::varchar)::uuid AS id, range AS score FROM range(40)"
+    )
+    expected = mls.assign(uuids.pl(), unit="id", seed=1)["arm"].to_list()
+    assert mls.assign(uuids.df(), unit="id", seed=1)["arm"].tolist() == expected
+
+
+def test_arms_are_spelled_as_the_analysis_spells_its_control():
+    for arms in ([False, True], {0.0: 1, 0.5: 1}, pl.Series(["a", "b"])):
+        plan = mls.assign(COHORT, unit="id", seed=1, score="x1", arms=arms)
+        assert (
+            mls.analyze(plan, unit="id", metrics="x1", control=next(iter(arms)))["n"].item() == 60
+        )
+    for arms in (pd.Series({"a": 9, "b": 1}), ["a", None]):
+        with pytest.raises(mls.InputError):
+            mls.assign(COHORT, unit="id", seed=1, score="x1", arms=arms)
 
 
 def test_a_frame_keeps_its_types_order_and_index():

@@ -6,8 +6,6 @@
    between blocks that blocking has already removed. #}
 {% macro cuped_steps(study, estimand) %}
 {% set columns = study.predictors + study.outcomes %}
-{% set widths = [] %}
-{% for fit in study.fits %}{% do widths.append(fit.columns | length) %}{% endfor %}
 {% set score_only = study.covariates | length == 0 %}
 {# The score is a covariate only in a single block: within blocks its slope would be noise.
 
@@ -16,8 +14,8 @@
 fit_plan {{ mlstrat.as_materialized() }} (
     select
         comparison,
-        case when blocks = 1 and df >= {{ 10 * widths | max }} then 1 else 0 end as uses_score,
-        effective_df < least(large_df / 2, {{ 200 * widths | max }}) as pools_arms
+        case when blocks = 1 and df >= 10 then 1 else 0 end as uses_score,
+        effective_df < least(large_df / 2, 1000) as pools_arms
     from comparisons
     cross join totals
 ),
@@ -29,7 +27,7 @@ fit_rows {{ mlstrat.as_inlined() }} (
         {% for column in study.outcomes %}
         {{ column }}, r_{{ column }},
         {% endfor %}
-        scored.comparison, treated, block
+        scored.comparison, {{ mlstrat.unit_columns(study) }}
     from scored
     join fit_plan on fit_plan.comparison = scored.comparison{{ ' and uses_score = 1' if score_only else '' }}
 ),
@@ -101,7 +99,7 @@ leveraged as (
         d_{{ outcome }} - {{ mlstrat.fitted(fit, outcome, 'd_') }} as d_{{ outcome }},
         {% endfor %}
         {% endfor %}
-        deviations.comparison, treated, block
+        deviations.comparison, {{ mlstrat.unit_columns(study) }}
     from deviations
     join slopes on slopes.comparison = deviations.comparison
     where {{ mlstrat.passed('fit_guard') }}
@@ -114,7 +112,7 @@ adjusted as (
         {{ outcome }}, r_{{ outcome }}, r_{{ outcome }} + d_{{ outcome }} * leverage_{{ f }} / (1 - leverage_{{ f }}) as e_{{ outcome }},
         {% endfor %}
         {% endfor %}
-        comparison, treated, block
+        comparison, {{ mlstrat.unit_columns(study) }}
     from leveraged
     {% if score_only %}
     union all
@@ -122,7 +120,7 @@ adjusted as (
         {% for outcome in study.outcomes %}
         {{ outcome }}, r_{{ outcome }}, r_{{ outcome }},
         {% endfor %}
-        scored.comparison, treated, block
+        scored.comparison, {{ mlstrat.unit_columns(study) }}
     from scored
     join fit_plan on fit_plan.comparison = scored.comparison and uses_score = 0
     {% endif %}
@@ -141,10 +139,12 @@ adjusted as (
         {% for outcome in study.outcomes %}
         {{ outcome }}, {{ outcome }} as r_{{ outcome }}, {{ outcome }} as e_{{ outcome }},
         {% endfor %}
-        comparison, treated, block
+        comparison, {{ mlstrat.unit_columns(study) }}
     from scored
 )
 {%- endmacro %}
+
+{% macro unit_columns(study) %}treated, block{{ '' if study.cluster is none else ', people_share, even_share' }}{% endmacro %}
 
 {% macro fit_notes_step(study) %}
 {% set rows = [] %}

@@ -114,13 +114,16 @@ compared {{ mlstrat.as_inlined() }} (
 
 {# The step `name`: clusters' totals turned into values whose weighted mean, in each `part`, is
    the mean per person, and whose spread is that ratio's to first order. From here on a cluster
-   is treated like any other unit. #}
+   is treated like any other unit, but for `people_share`, its share of the part's people, and
+   `even_share`, what that would be if all clusters had one size. #}
 {% macro per_person_step(name, source, columns, part, weight) %}
 {{ name }} {{ mlstrat.as_materialized() }} (
     select
         {% for column in columns %}
         {{ column }}_ratio + ({{ column }} - {{ column }}_ratio * people) / mean_people as {{ column }},
         {% endfor %}
+        {{ weight }} * people / mean_people / total_weight as people_share,
+        {{ weight }} / total_weight as even_share,
         comparison, treated, block, id
     from (
         select
@@ -128,7 +131,8 @@ compared {{ mlstrat.as_inlined() }} (
             {% for column in columns %}
             sum({{ weight }} * {{ column }}) over part / sum({{ weight }} * people) over part as {{ column }}_ratio,
             {% endfor %}
-            sum({{ weight }} * people) over part / sum({{ weight }}) over part as mean_people
+            {{ mlstrat.double('sum(' ~ weight ~ ') over part') }} as total_weight,
+            {{ mlstrat.double('sum(' ~ weight ~ ' * people) over part') }} / sum({{ weight }}) over part as mean_people
         from {{ source }}
         window part as (partition by {{ part }})
     ) as with_ratios

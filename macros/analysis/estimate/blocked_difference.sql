@@ -5,6 +5,7 @@
    effect - lift * control mean, at lifts of -1 and 1, from which the lift's interval follows. #}
 {% macro blocked_difference_steps(study, estimand) %}
 {% set population = estimand == 'population' %}
+{% set evens = population and study.cluster is not none %}
 {% set rows = [] %}
 {% for y in study.outcomes %}
     {% do rows.append([
@@ -13,6 +14,9 @@
         't.var_e_' ~ y, 'c.var_e_' ~ y, 't.var_' ~ y, 'c.var_' ~ y, 'c.cov_' ~ y
     ]) %}
 {% endfor %}
+{% if evens %}
+{{ mlstrat.uneven_cluster_steps(study) }},
+{% endif %}
 cell_moments {{ mlstrat.as_materialized() }} (
     select
         {% for y in study.outcomes %}
@@ -20,7 +24,7 @@ cell_moments {{ mlstrat.as_materialized() }} (
         coalesce(var_samp({{ y }}), 0) as var_{{ y }}, coalesce(var_samp(e_{{ y }}), 0) as var_e_{{ y }}, coalesce(covar_samp({{ y }}, e_{{ y }}), 0) as cov_{{ y }},
         {% endfor %}
         comparison, treated, block
-    from adjusted
+    from {{ 'evened' if evens else 'adjusted' }}
     group by comparison, treated, block
 ),
 block_moments {{ mlstrat.as_materialized() }} (
@@ -66,8 +70,12 @@ sums as (
         max(control_mean) as control_mean,
         sum(case when is_small then 0 else share * share * v1 / n1 end) as within1,
         sum(case when is_small then 0 else share * share * v0 / n0 end) as within0,
-        sum(case when is_small then 0 else share * share * {{ mlstrat.pooled_variance('(n1 - 1) * v1 + (n0 - 1) * v0') }} end) as pooled,
-        sum(between_weight * from_centre * from_centre) as between_small,
+        {% set between = 'between_weight * from_centre * from_centre' %}
+        {% set pooled = 'share * share * ' ~ mlstrat.pooled_variance('(n1 - 1) * v1 + (n0 - 1) * v0') %}
+        sum({{ between }}) as between_small,
+        sum(case when is_small then 0 else {{ pooled }} end) as pooled_large,
+        {# A pair has nothing to pool, and a lone block with a single unit in an arm no variance at all. #}
+        sum(case when is_small and between_weight is not null then coalesce({{ pooled }}, {{ between }}) else between_weight end) as pooled_small,
         sum(case when is_small then 0 else share * (from_effect * from_effect - (1 - share) * (v1 / n1 + v0 / n0)) end) as large_heterogeneity,
         sum(case when is_small then share * from_effect else 0 end) as small_offset,
         sum(n1) as n1,
@@ -80,6 +88,7 @@ sums as (
 parts {{ mlstrat.as_materialized() }} (
     select
         s.*, c.df as full_df, c.small_df, totals.blocks, f.note,
+        {{ 'df_factor' if evens else '1' }} as df_factor,
         coalesce(f.columns_used, 0) as columns_used,
         within1 + within0 as within_arms,
         {# Fitted residuals are too small by (df - q) / df, and leave-one-out ones too large. #}
@@ -93,14 +102,17 @@ parts {{ mlstrat.as_materialized() }} (
     from sums as s
     join comparisons as c on c.comparison = s.comparison
     cross join totals
+    {% if evens %}
+    join evenness on evenness.comparison = s.comparison
+    {% endif %}
     left join fit_notes as f on f.comparison = s.comparison and f.metric = s.metric
 ),
 {# A small arm seldom holds the rare large values of a skewed outcome. The pooled variance lets the
    other arm show them. #}
 {% set variances = [] %}
-{% for within in (['within_arms', 'pooled'] if population else ['within_arms']) %}
+{% for within in (['within_arms + between_small', 'pooled_large + pooled_small'] if population else ['within_arms + between_small']) %}
     {% for spread in (['0', 'heterogeneity'] if population else ['0']) %}
-        {% do variances.append(["'" ~ within ~ ' + ' ~ spread ~ "'", '(' ~ within ~ ' + between_small) * fit_cost + ' ~ spread]) %}
+        {% do variances.append(["'" ~ within ~ ' + ' ~ spread ~ "'", '(' ~ within ~ ') * fit_cost + ' ~ spread]) %}
     {% endfor %}
 {% endfor %}
 candidates {{ mlstrat.as_materialized() }} (
@@ -109,14 +121,15 @@ candidates {{ mlstrat.as_materialized() }} (
 {{ mlstrat.stack(['candidate', 'variance'], variances) }}
     from parts
 ),
-{% set within = 'greatest(within_arms, pooled)' if population else 'within_arms' %}
+{% set large = 'greatest(within_arms, pooled_large)' if population else 'within_arms' %}
+{% set small = 'greatest(between_small, pooled_small)' if population else 'between_small' %}
 {% set plain = 'squares1 / nullif(n1 * (n1 - 1), 0) + squares0 / nullif(n0 * (n0 - 1), 0)' %}
 estimates {{ mlstrat.as_materialized() }} (
     select
-        comparison, metric, effect, control_mean, blocks, note, variance,
+        comparison, metric, effect, control_mean, blocks, note, variance, n1 + n0 as units,
         {{ 'greatest(' ~ plain ~ ', ' ~ mlstrat.pooled_variance('squares1 + squares0') ~ ')' if population else plain }} as plain_variance,
-        greatest(1, {{ mlstrat.satterthwaite(within, 'within_df', 'between_small', 'small_df') }} * (full_df - columns_used) / full_df) as df,
-        case when sqrt({{ within }} + between_small) > rounding then sqrt(variance) end as std_error,
+        greatest(1, {{ mlstrat.satterthwaite(large, 'within_df', small, 'small_df') }} * df_factor * (full_df - columns_used) / full_df) as df,
+        case when sqrt({{ large }} + {{ small }}) > rounding then sqrt(variance) end as std_error,
         abs(effect) <= rounding as is_zero,
         case when abs(control_mean) > rounding then control_mean end as lift_base
     from (
