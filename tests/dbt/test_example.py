@@ -38,6 +38,19 @@ def test_the_script_makes_the_seeds():
     assert_frame_equal(made["orders"], ORDERS)
 
 
+@pytest.mark.parametrize("engine", ["duckdb"])
+def test_the_script_makes_a_macro_that_scores_as_the_plugin_does(project):
+    project.copy_example()
+    project.dbt("build", "--select", "+scored")
+    Path("macros/spend_score.sql").unlink()
+    runpy.run_path("make_score_macro.py")
+    project.write(
+        "models/in_sql.sql", "select user_id, {{ spend_score() }} as score from checkout.cohort"
+    )
+    project.dbt("run", "--select", "in_sql")
+    assert_same(project.read("scored"), project.read("in_sql"))
+
+
 def test_two_waves_from_seeds_to_effects(project):
     project.copy_example()
     project.dbt("build", "--exclude", "outcomes+")
@@ -48,8 +61,7 @@ def test_two_waves_from_seeds_to_effects(project):
     model = mls.fit(
         pretest, unit="user_id", outcome="spend", covariates=COVARIATES, learner="ridge"
     )
-    score = model if project.engine == "duckdb" else "spend_pre"
-    design = {"unit": "user_id", "seed": "checkout", "score": score}
+    design = {"unit": "user_id", "seed": "checkout", "score": model}
     first = mls.assign(users_on(LAUNCH), **design)
     second = mls.assign(users_on(LATER).join(first, on="user_id", how="anti"), **design)
     assignments = pl.concat(

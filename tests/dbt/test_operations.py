@@ -1,5 +1,7 @@
 """assign, analyze and randomization_test as dbt models."""
 
+import hashlib
+
 import polars as pl
 import pytest
 from oracles import experiment
@@ -26,7 +28,9 @@ def test_dbt_builds_what_python_computes(project):
     project.load(results=RESULTS, few=RESULTS[:16])
     project.model("effects", "analyze", "results", **STUDY)
     project.model("exact_test", "randomization_test", "few", TABLE, **STUDY)
-    project.dbt("run")
+    call = "{{ mlstrat.analyze('checkout.results', unit='id', metrics='y') }}"
+    project.write("tests/singular.sql", f"select * from ({call}) as effects where n <> 24")
+    project.dbt("build")
     assert_same(project.read("exact_test"), mls.randomization_test(RESULTS[:16], **STUDY))
     assert_same(project.read("effects"), mls.analyze(RESULTS, **STUDY))
 
@@ -95,6 +99,10 @@ def test_spark_makes_scratch_tables_only_to_build_a_table(project):
     call = "{{ mlstrat.analyze(ref('inlined'), unit='id', metrics='y') }}"
     project.write("models/effects.sql", TABLE + call)
     project.dbt("compile")
+    assert project.tables() == {"results"}
+
+    digest = hashlib.md5(b"model.shop.effects").hexdigest()[:12]
+    project.load(**{f"mlstrat_scratch_{digest}_of_a_killed_run": RESULTS})
     problems = project.problems("run")
     assert "Set materialized='table'" in problems["as_view"]
     assert "reads an ephemeral model" in problems["effects"]
