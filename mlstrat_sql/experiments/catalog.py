@@ -14,7 +14,7 @@ from mlstrat_sql.experiments.design import Design
 from mlstrat_sql.experiments.experiment import Experiment
 from mlstrat_sql.experiments.stores import Record, Store, store_for
 from mlstrat_sql.experiments.tables import find_table, table_name
-from mlstrat_sql.experiments.waves import first_wave
+from mlstrat_sql.experiments.waves import store_first_wave
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.columns import Names
 from mlstrat_sql.operations.fit import fit
@@ -122,8 +122,7 @@ class Catalog:
         with self._store.writing():
             if earlier := self._store.find(name):  # Another writer came first.
                 return earlier
-            with first_wave(self._store, design, model, cohort) as wave:
-                self._store.create(record, model, wave)
+            store_first_wave(self._store, record, model, cohort)
         return record
 
 

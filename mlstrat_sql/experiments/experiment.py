@@ -10,7 +10,7 @@ from mlstrat_sql.errors import InputError
 from mlstrat_sql.experiments.outcomes import joined_outcomes
 from mlstrat_sql.experiments.stores import Record, Store
 from mlstrat_sql.experiments.tables import find_table
-from mlstrat_sql.experiments.waves import later_wave
+from mlstrat_sql.experiments.waves import store_next_wave
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.columns import Covariates, Names
@@ -45,9 +45,7 @@ class Experiment:
         store, source, model = self._store, find_table(self._store, cohort), self.model
         with store.writing():
             self._require_stored()
-            enrolled = store.assignments(self._record.table)
-            with later_wave(store, self.design, model, source, enrolled) as wave:
-                return store.append(self._record.table, wave)
+            return store_next_wave(store, self._record, model, source)
 
     def analyze(
         self, outcomes: TableLike, *, metrics: Names, covariates: Covariates = (), **options: Any

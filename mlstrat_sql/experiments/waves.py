@@ -1,54 +1,52 @@
-"""Assigns a cohort's new units. What comes out is ready to be stored."""
+"""Assigns a cohort's new units. The caller must be inside the store's `writing`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from mlstrat_sql.experiments.columns import as_first_recorded, as_recorded
 from mlstrat_sql.experiments.design import Design
-from mlstrat_sql.experiments.stores import Store
+from mlstrat_sql.experiments.stores import Record, Store
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.tables import Source, WarehouseSource
 
 
-@contextmanager
-def first_wave(store: Store, design: Design, model: Model | None, cohort: Source) -> Iterator[str]:
-    with cohort.placed_on(store.engine, cohort.columns) as relation:
-        columns = as_first_recorded(store, WarehouseSource(store.engine, relation, cohort.columns))
-        with _wave(store, design, model, f"select {columns} from {relation} as t", None) as wave:
-            yield wave
+def store_first_wave(store: Store, record: Record, model: Model | None, cohort: Source) -> None:
+    engine = store.engine
+    with cohort.placed_on(engine, cohort.columns) as relation:
+        columns = as_first_recorded(store, WarehouseSource(engine, relation, cohort.columns))
+        units = engine.snapshot(f"select {columns} from {relation} as t")
+    with engine.dropping(units), _assigned(store, record.design, model, units, None) as wave:
+        store.create(record, model, wave)
 
 
-@contextmanager
-def later_wave(
-    store: Store, design: Design, model: Model | None, cohort: Source, enrolled: str
-) -> Iterator[str]:
-    engine, types, added = store.engine, store.column_types(enrolled), design.added_columns
-    recorded = {name: kind for name, kind in types.items() if name not in added}
+def store_next_wave(store: Store, record: Record, model: Model | None, cohort: Source) -> int:
+    """Returns the number of new units."""
+    engine, design = store.engine, record.design
     ranked_on = [design.score] if model is None else model.covariates
     for name in filter(None, (design.unit, design.cluster, *design.within, *ranked_on)):
         cohort.column(name, " The experiment's design needs it.")
-    present, unit = cohort.named(*recorded), engine.quote(design.unit)
-    with cohort.placed_on(engine, present) as relation:
+    enrolled, added = store.assignments(record.table), design.added_columns
+    types = store.column_types(enrolled)
+    recorded = {name: native for name, native in types.items() if name not in added}
+    unit = engine.quote(design.unit)
+    with cohort.placed_on(engine, cohort.named(*recorded)) as relation:
         source = WarehouseSource(engine, relation, cohort.columns)
         columns = as_recorded(store, source, recorded, ids=(design.unit, design.cluster))
         # next_wave would find the new units too, but only after all had been scored.
-        new_units = f"""
-            select * from (select {columns} from {relation} as t) as c
-            where not exists (select 1 from {enrolled} as e where e.{unit} = c.{unit})"""
-        with _wave(store, design, model, new_units, enrolled) as wave:
-            yield wave
+        units = engine.snapshot(
+            f"select * from (select {columns} from {relation} as t) as c "
+            f"where not exists (select 1 from {enrolled} as e where e.{unit} = c.{unit})"
+        )
+    with engine.dropping(units):
+        if engine.query(f"select 1 as found from {units} limit 1").is_empty():
+            return 0
+        with _assigned(store, design, model, units, enrolled) as wave:
+            return store.append(record.table, wave)
 
 
-@contextmanager
-def _wave(
+def _assigned(
     store: Store, design: Design, model: Model | None, units: str, enrolled: str | None
-) -> Iterator[str]:
+) -> AbstractContextManager[str]:
     engine = store.engine
-    with engine.dropping(engine.snapshot(units)) as cohort:
-        source = WarehouseSource(engine, cohort, list(store.column_types(cohort)))
-        with source.scored(model) as scored:
-            wave = engine.snapshot(
-                engine.render("next_wave", scored, enrolled, **design.assignment)
-            )
-    with engine.dropping(wave):
-        yield wave
+    with WarehouseSource(engine, units, list(store.column_types(units))).scored(model) as scored:
+        wave = engine.snapshot(engine.render("next_wave", scored, enrolled, **design.assignment))
+    return engine.dropping(wave)

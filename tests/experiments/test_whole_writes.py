@@ -10,6 +10,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import polars as pl
 import pytest
@@ -163,8 +164,12 @@ def test_spark_shows_nothing_of_a_writer_that_stops_or_comes_second(spark_backen
         warehouse.design("a", cohort=cohort(4), unit="id")
     assert warehouse.experiments().is_empty()
 
-    experiment = warehouse.design("a", cohort=cohort(8), unit="id")
+    first = partial(warehouse.design, "a", cohort=cohort(8), unit="id")
+    with just_before("alter table", first), pytest.raises(mls.InputError, match="Run it again"):
+        warehouse.design("a", cohort=cohort(4), unit="id")
+    experiment = warehouse.experiment("a")
     before = read(experiment)
+    assert_each_unit_once(before, 8)
 
     def rival():
         assert_frame_equal(read(experiment), before)  # The first writer's files are all written.
