@@ -39,7 +39,7 @@ def unit_table(
     if as_of is not None and evaluate("zoned_text", str(as_of)) is None:
         advice = " As a time, as_of is written 2026-03-01 or 2026-03-01 09:30:00+01:00."
         as_of = unit_columns.one(str(as_of), advice) or as_of
-    arguments = {
+    arguments: dict[str, Any] = {
         "unit": unit_columns.one(unit, in_units),
         "time": event_columns.one(time, in_events),
         "values": event_columns.several(values),

@@ -37,7 +37,7 @@ class FrameSource(Source):
         return query_frames(sql, mlstrat_table=self.frame(columns))
 
     def assign(
-        self, columns: Sequence[str], model: "Model | None", arguments: Mapping[str, object]
+        self, columns: Sequence[str], model: "Model | None", arguments: Mapping[str, Any]
     ) -> Any:
         design, row = evaluate("design", **arguments), unique_name("row")
         scores = [] if model is None else [model.predict(self)]
