@@ -11,7 +11,6 @@ import typer
 
 from mlstrat_sql.demo import run_demo
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.sql.package import OPERATIONS
 from mlstrat_sql.warehouse import connect
 
 app = typer.Typer(
@@ -42,7 +41,7 @@ def install(file: Database) -> None:
     """Save the SQL operations in a DuckDB file, so that any client can run them without Python."""
     with connect(file) as warehouse:
         warehouse.install()
-    print(f"Installed {', '.join(f'mlstrat_{name}' for name in OPERATIONS)} in {file}.")
+    print(f"Installed the mlstrat_ macros in {file}.")
 
 
 @app.command()

@@ -21,8 +21,7 @@ UNIT_TABLE = """CREATE OR REPLACE TABLE {} AS
 DESIGN = [
     UNIT_TABLE.format("history", "users", PRETEST, f"lookback := 90, horizon := {DAYS}"),
     UNIT_TABLE.format("cohort", "users", LAUNCH, "lookback := 90"),
-    "SELECT mlstrat_fit('spend_model', 'history', unit := 'user_id', outcome := 'spend',\n"
-    "    covariates := ['plan', 'has_app', 'events_pre', 'spend_pre', 'recency_pre'])",
+    "SELECT mlstrat_fit('spend_model', 'history', unit := 'user_id', outcome := 'spend')",
     "CREATE OR REPLACE TABLE scored AS\n"
     "    SELECT *, mlstrat_predict('spend_model', c) AS score FROM cohort c",
     "CREATE OR REPLACE TABLE plan AS\n"

@@ -22,7 +22,10 @@ cast({{ digest }} >> 68 as bigint)
 case when regexp_matches(typeof({{ column }}), '^(FLOAT|DOUBLE|DECIMAL)') then regexp_replace(cast({{ column }} as varchar), '[.]0+$', '') else cast({{ column }} as varchar) end
 {%- endmacro %}
 
-{% macro duckdb__number(column) %}try_cast({{ column }} as double){% endmacro %}
+{# DuckDB's own cast of a number with more than 15 digits rounds twice. #}
+{% macro duckdb__number(column) -%}
+case when regexp_matches(typeof({{ column }}), '^(DECIMAL[(](1[6-9]|[23][0-9])|U?HUGEINT)') then try_cast(cast({{ column }} as varchar) as double) else try_cast({{ column }} as double) end
+{%- endmacro %}
 
 {% macro duckdb__is_numeric(column) -%}
 regexp_full_match(typeof({{ column }}), 'U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|FLOAT|DOUBLE|BOOLEAN|DECIMAL[(][0-9,]+[)]')

@@ -71,7 +71,7 @@
 {# A column of any type as text, whole numbers without a fraction: 7, 7.00 and '7' agree. #}
 {% macro label(column) %}{{ return(adapter.dispatch('label', 'mlstrat')(column)) }}{% endmacro %}
 
-{# A column as a double. It must not fail on other types: the guard has the better message. #}
+{# A column as the nearest double. It must not fail on other types: the guard has the better message. #}
 {% macro number(column) %}{{ return(adapter.dispatch('number', 'mlstrat')(column)) }}{% endmacro %}
 
 {# Conditions on a column of any type. An inexact id is a fraction, or a float too large to tell

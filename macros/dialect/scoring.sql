@@ -1,19 +1,10 @@
 {# What it takes for every engine to compute a score to the same last bit. #}
 
-{# As `number`, but always the double nearest to the value. #}
-{% macro nearest_double(column) %}{{ return(adapter.dispatch('nearest_double', 'mlstrat')(column)) }}{% endmacro %}
-{% macro default__nearest_double(column) %}{{ mlstrat.number(column) }}{% endmacro %}
-
 {# An expression that adds up the comma-separated `terms` from left to right. They read the
    `inputs`, each computed once, as mlstrat_in.x0, mlstrat_in.x1 and so on. The terms go in a list
    because a chain of additions would nest too deep. #}
 {% macro sum_of_terms(inputs, terms) %}{{ return(adapter.dispatch('sum_of_terms', 'mlstrat')(inputs, terms)) }}{% endmacro %}
 
-
-{# DuckDB's own cast of a long decimal rounds twice. #}
-{% macro duckdb__nearest_double(column) -%}
-case when regexp_matches(typeof({{ column }}), '^(DECIMAL|U?HUGEINT)') then {{ mlstrat.number(mlstrat.text(column)) }} else {{ mlstrat.number(column) }} end
-{%- endmacro %}
 
 {% macro duckdb__sum_of_terms(inputs, terms) -%}
 list_reduce(list_transform([struct_pack(

@@ -56,7 +56,7 @@ totals as (
     from (
         select
             {% for name in windows.amounts %}
-            coalesce({{ mlstrat.nearest_double('value_' ~ loop.index) }}, 0) as amount_{{ loop.index }},
+            coalesce({{ mlstrat.number('value_' ~ loop.index) }}, 0) as amount_{{ loop.index }},
             {% endfor %}
             id,
             elapsed

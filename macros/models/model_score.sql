@@ -17,7 +17,7 @@
 
 {# NaN becomes NULL, since engines order it above every number. #}
 {% macro number_input(covariate, column) -%}
-{% set number = mlstrat.nearest_double(column) -%}
+{% set number = mlstrat.number(column) -%}
 case
         when {{ column }} is not null and not {{ mlstrat.is_numeric(column) }} then {{ mlstrat.changed_kind(covariate.name, 'numbers') }}
         {% if covariate.required %}

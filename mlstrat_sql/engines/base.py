@@ -37,7 +37,7 @@ def refusals() -> Iterator[None]:
 
 @contextmanager
 def marked() -> Iterator[None]:
-    """For Python that an engine calls: lets `refusals` find an InputError in the engine's report."""
+    """For Python that an engine calls, so that `refusals` finds its InputError again."""
     try:
         yield
     except InputError as error:

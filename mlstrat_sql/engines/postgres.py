@@ -59,7 +59,11 @@ class Postgres(Engine):
 
     def snapshot(self, sql: str) -> str:
         name = unique_name("rows")
-        self.query(f"CREATE TEMP TABLE {name} AS {sql};\nANALYZE {name}")
+        try:
+            self.query(f"CREATE TEMP TABLE {name} AS {sql};\nANALYZE {name}")
+        except psycopg.errors.DuplicateColumn:
+            self.query(f"SELECT count(*) FROM ({sql}) AS t")  # Its guard has the better message.
+            raise
         return name
 
     def upload(self, frame: pl.DataFrame) -> str:
@@ -96,7 +100,7 @@ class Postgres(Engine):
                 yield _frame(cursor, rows)
 
     def _copied(self, columns: str, batches: Iterable[pl.DataFrame]) -> str:
-        """A new temporary table. Each batch is a COPY of its own, so a cursor can be read between."""
+        """A new temporary table. One COPY for each batch, so that a cursor can be read between."""
         name = unique_name("rows")
         self.query(f"CREATE TEMP TABLE {name} ({columns})")
         with self.connection.cursor() as cursor:
@@ -113,7 +117,9 @@ def _frame(cursor: psycopg.Cursor[Any], rows: list[Any]) -> pl.DataFrame:
         values = [row[position] for row in rows]
         kind = getattr(cursor.adapters.types.get(column.type_code), "name", "text")
         dtype = TYPES.get(kind)
-        if kind == "uuid":
+        if kind in ("varchar", "bpchar", "name"):
+            dtype = pl.String
+        elif kind == "uuid":
             values, dtype = [value and str(value) for value in values], pl.String
         elif kind == "numeric":
             dtype = _numeric_type(column, [value for value in values if value is not None])

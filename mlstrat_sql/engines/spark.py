@@ -13,6 +13,14 @@ from mlstrat_sql.sql.steps import split_steps, with_steps
 if TYPE_CHECKING:
     from mlstrat_sql.learning.model import Model
 
+# Spark has no unsigned integers.
+_SIGNED: dict[Any, Any] = {
+    pl.UInt8: pl.Int16,
+    pl.UInt16: pl.Int32,
+    pl.UInt32: pl.Int64,
+    pl.UInt64: pl.Decimal(20, 0),
+}
+
 
 class Spark(Engine):
     dialect = "spark"
@@ -34,7 +42,12 @@ class Spark(Engine):
             return self._view(rows.localCheckpoint())
 
     def upload(self, frame: pl.DataFrame) -> str:
-        return self._view(self.session.createDataFrame(in_batches(frame)))
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        rows = in_batches(frame.cast(_SIGNED))
+        # Left to itself, Spark would place timestamps without a zone in the session's.
+        schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
+        return self._view(self.session.createDataFrame(rows, schema))
 
     def drop(self, name: str) -> None:
         self.session.catalog.dropTempView(name)

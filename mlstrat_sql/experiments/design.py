@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.model import Model
-from mlstrat_sql.operations.columns import plain
+from mlstrat_sql.operations.columns import arm_labels, plain
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import Source
 
@@ -48,7 +48,8 @@ class Design:
         pretest: str | None,
     ) -> Self:
         """From the arguments of assign, those of fit or else a model, and the tables' names."""
-        checked = evaluate("design", **{key: _listed(value) for key, value in assignment.items()})
+        given = {key: _listed(value) for key, value in assignment.items()}
+        checked = evaluate("design", **given | {"arms": arm_labels(assignment["arms"])})
         fitted: dict[str, Any] = dict.fromkeys(("outcome", "covariates", "learner"))
         if learning is not None:
             learner, names = learning["learner"], _listed(learning["covariates"])

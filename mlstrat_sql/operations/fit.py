@@ -14,6 +14,7 @@ from mlstrat_sql.learning.covariates import describe, encode
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.storage import Contents
 from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.operations.unit_table import horizon_columns
 from mlstrat_sql.tables import Source, TableLike, open_table
 
 MIN_ROWS = 10
@@ -32,9 +33,9 @@ def fit(
 ) -> Model:
     """Learn a model of `outcome` from a table with one row for each `unit`.
 
-    `covariates` defaults to all other columns. `learner` is `auto`, `forest`, `boosting`, `lasso`,
-    `ridge`, `elastic_net`, `ols` or a scikit-learn regressor, which is cloned. The same rows in any
-    order give the same model.
+    `covariates` defaults to all other columns, less those from the horizon of a `unit_table`.
+    `learner` is `auto`, `forest`, `boosting`, `lasso`, `ridge`, `elastic_net`, `ols` or a
+    scikit-learn regressor, which is cloned. The same rows in any order give the same model.
     """
     from mlstrat_sql.learning.learners import require_learner, train
 
@@ -43,7 +44,8 @@ def fit(
     source = open_table(pretest)
     unit, outcome = source.column(unit), source.column(outcome)
     if covariates is None:
-        names = [name for name in source.columns if name not in (unit, outcome)]
+        left_out = {unit, outcome, *horizon_columns(source.columns)}
+        names = [name for name in source.columns if name not in left_out]
     else:
         listed = [covariates] if isinstance(covariates, str) else covariates
         names = [source.column(name) for name in listed]

@@ -1,6 +1,7 @@
 """Turn a table of events into one row for each unit."""
 
 import datetime
+from collections.abc import Sequence
 from typing import Any
 
 from mlstrat_sql.errors import InputError
@@ -53,3 +54,14 @@ def unit_table(
     if taken := own.named(*evaluate("windows", **arguments)["names"]):
         raise InputError(min(taken) + evaluate("taken_column_message"))
     return own.extend("unit_table", unit_columns.used, other, event_columns.used, **arguments)
+
+
+def horizon_columns(columns: Sequence[str]) -> list[str]:
+    """In a table that `unit_table` made, the columns that were measured from the cut-off on."""
+    names = set(columns)
+    prefixes = tuple(
+        prefix
+        for prefix in (name.removesuffix("recency_pre") for name in columns)
+        if {f"{prefix}recency_pre", f"{prefix}events_pre", f"{prefix}events"} <= names
+    )
+    return [name for name in columns if name.startswith(prefixes) and f"{name}_pre" in names]

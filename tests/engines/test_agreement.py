@@ -3,6 +3,7 @@
 import re
 import sys
 from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -156,3 +157,23 @@ def test_a_large_pretest_is_sampled_alike(any_warehouse, monkeypatch):
         == mls.fit(history.filter(drawn), **arguments).to_bytes()
         != whole.to_bytes()
     )
+
+
+def test_unsigned_ids_and_long_decimals_keep_their_arms(any_warehouse):
+    scores = pl.Series(
+        [Decimal(int(n)) / 7 for n in RANDOM.randint(1, 10**6, 200)], dtype=pl.Decimal(38, 18)
+    )
+    cohort = pl.DataFrame(
+        {"id": pl.Series(list(range(2**64 - 200, 2**64)), dtype=pl.UInt64), "baseline": scores}
+    )
+    arguments = {"unit": "id", "seed": 1, "score": "baseline"}
+    plan = fetch(
+        any_warehouse, mls.assign(create_table(any_warehouse, "cohort", cohort), **arguments)
+    ).sort("id")
+    assert plan["score"].to_list() == [float(score) for score in scores]
+    assert plan["arm"].equals(mls.assign(cohort, **arguments)["arm"])
+
+
+def test_a_taken_name_is_refused(any_warehouse):
+    with pytest.raises(mls.InputError, match="already has a column named arm"):
+        mls.assign(create_table(any_warehouse, "results", RESULTS), unit="id", seed=1)

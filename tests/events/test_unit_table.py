@@ -163,7 +163,7 @@ def test_three_dates_give_a_pretest_a_cohort_and_outcomes():
     def table(units, as_of, **windows):
         return mls.unit_table(units, orders, **ARGUMENTS | {"as_of": as_of}, **windows)
 
-    pretest = table(users, CUTOFF - 14 * DAY, **WINDOWS).drop("events")
+    pretest = table(users, CUTOFF - 14 * DAY, **WINDOWS)
     model = mls.fit(pretest, unit="id", outcome="spend", learner="ols")
     cohort = table(users, CUTOFF, lookback=45)
     assert model.covariates == cohort.columns[1:]

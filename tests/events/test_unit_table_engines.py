@@ -24,19 +24,6 @@ def unit_table(warehouse, users, orders, **arguments):
         return engine.query(engine.render("unit_table", units, events, **ARGUMENTS | arguments))
 
 
-def store(warehouse, name, frame):
-    """Spark takes a timestamp to have a zone unless it is told otherwise."""
-    create_table(warehouse, name, frame)
-    if warehouse.engine.dialect != "spark":
-        return warehouse.table(name)
-    columns = (
-        f"cast({column} as timestamp_ntz) as {column}" if dtype == pl.Datetime("us") else column
-        for column, dtype in frame.schema.items()
-    )
-    warehouse.sql(f"create table {name}_local as select {', '.join(columns)} from {name}")
-    return warehouse.table(f"{name}_local")
-
-
 @pytest.fixture
 def set_zone(any_warehouse):
     yield lambda zone: any_warehouse.sql(f"SET TIME ZONE '{zone}'")
@@ -55,9 +42,11 @@ def set_zone(any_warehouse):
 def test_the_sessions_time_zone_plays_no_part(any_warehouse, set_zone, zone, time, as_of):
     joined = pl.lit(CUTOFF) + pl.duration(hours=pl.col("id") // 20 * 7)
     users, orders = USERS.with_columns(joined=joined.cast(as_of)), ORDERS.cast({"at": time})
-    set_zone("UTC")
-    stored = store(any_warehouse, "users", users), store(any_warehouse, "orders", orders)
     set_zone(zone)
+    stored = (
+        create_table(any_warehouse, "users", users),
+        create_table(any_warehouse, "orders", orders),
+    )
     if any_warehouse.engine.dialect == "postgres":
         any_warehouse.sql("SET DateStyle = 'SQL, DMY'")
     for given, meant in [("joined", "joined"), ("2020-03-25", CUTOFF)]:
