@@ -35,7 +35,8 @@ def main(words):
         rounds = [(first if slow else seconds(peer), seconds(ours)) for _ in range(ROUNDS)]
         theirs, own = map(statistics.median, zip(*rounds, strict=True))
         print(
-            f"| {job} | {peer_name} | {theirs:.3g} | {own:.3g} | {theirs / own:.1f} | {target or ''} |",
+            f"| {job} | {peer_name} | {theirs:.3g} | {own:.3g} | "
+            f"{theirs / own:.1f} | {target or ''} |",
             flush=True,
         )
 

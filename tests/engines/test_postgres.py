@@ -66,7 +66,8 @@ def test_uuids_and_enums(warehouse):
     warehouse.sql(
         "create type size as enum ('s', 'l');"
         "create table cohort as select md5(n::text)::uuid as id, n::numeric / 7 as score,"
-        " (case when n % 3 = 0 then 's' else 'l' end)::size as size from generate_series(1, 50) as n"
+        " (case when n % 3 = 0 then 's' else 'l' end)::size as size "
+        "from generate_series(1, 50) as n"
     )
     plan = mls.assign(warehouse.table("cohort"), unit="id", seed=1, within="size")
     expected = mls.assign(warehouse.sql("select * from cohort"), unit="id", seed=1, within="size")

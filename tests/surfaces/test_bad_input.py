@@ -101,7 +101,8 @@ READOUT = [
     (
         same,
         {"control": "placebo"},
-        "No row has the control, placebo, in arm. Set control to one of its labels, such as control or treatment.",
+        "No row has the control, placebo, in arm. Set control to one "
+        "of its labels, such as control or treatment.",
     ),
     (change(arm=pl.lit("control")), {}, "arm holds only the control"),
     (

@@ -63,7 +63,8 @@ def test_installing_twice_saves_only_the_public_macros(tmp_path):
 
 def test_a_view_that_changes_between_scans_is_read_once(plain_sql):
     plain_sql.connection.execute(
-        "CREATE TEMP VIEW drawn AS SELECT range AS id, 1 AS score FROM range(99999) ORDER BY random() LIMIT 40"
+        "CREATE TEMP VIEW drawn AS SELECT range AS id, 1 AS score "
+        "FROM range(99999) ORDER BY random() LIMIT 40"
     )
     assert (
         len(plain_sql.connection.sql("FROM mlstrat_assign('drawn', unit := 'id', seed := 1)")) == 40

@@ -120,7 +120,8 @@ def test_uuids_and_the_widest_integers_keep_their_arms():
     warehouse = mls.connect()
     for ids in ("md5(range::varchar)::uuid", "md5_number(range::varchar)"):
         rows = warehouse.sql(
-            f"CREATE OR REPLACE TABLE t AS SELECT {ids} AS id, range AS score FROM range(40); FROM t"
+            f"CREATE OR REPLACE TABLE t AS SELECT {ids} AS id, range "
+            f"AS score FROM range(40); FROM t"
         )
         as_text = warehouse.sql("SELECT id::varchar AS id, score FROM t")
         assert rows["id"].cast(str).equals(as_text["id"])
