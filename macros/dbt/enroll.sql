@@ -4,6 +4,7 @@
     {% do mlstrat.one_run_at_a_time() %}
     {% set existing = mlstrat.existing_table() %}
     {% set enrolled = none if existing is none else mlstrat.earlier_waves(existing, mlstrat.column_name('unit', unit), mlstrat.optional_column_name('cluster', cluster)) %}
+    {% if existing is not none %}{% do mlstrat.require_room(cohort, existing) %}{% endif %}
     {% set wave = mlstrat.runnable(mlstrat.next_wave(cohort, enrolled, unit, seed, score, arms, weights, block_size, n_blocks, within, cluster)) %}
     {{ return(wave if existing is none else mlstrat.appendable(wave, existing)) }}
 {% endmacro %}
@@ -39,4 +40,20 @@
     where {{ mlstrat.label('t.' ~ mlstrat.quote(cluster)) }} is distinct from {{ mlstrat.label('t.' ~ mlstrat.quote('cluster')) }}
     {% endset %}
     {{ return(run_query(differing)[0][0] == 0) }}
+{% endmacro %}
+
+{# An append casts to the table's types, and would round a fraction or read '007' as 7 in silence. #}
+{% macro require_room(cohort, existing) %}
+    {% set present = get_columns_in_query('select * from ' ~ cohort ~ ' as t') | map('lower') | list %}
+    {% set checks = [] %}
+    {% for column in adapter.get_columns_in_relation(existing) if column.name | lower in present and modules.re.fullmatch('(?i)u?(tiny|small|big|huge)?int(eger)?|(decimal|numeric).*', column.data_type) %}
+        {% set value = 't.' ~ mlstrat.quote(column.name) %}
+        {% set stored = 'cast(' ~ value ~ ' as ' ~ column.data_type ~ ')' %}
+        {% do checks.append('when ' ~ value ~ ' is not null and (not ' ~ mlstrat.is_numeric(value) ~ ' or ' ~ mlstrat.number(value) ~ ' <> ' ~ mlstrat.number(stored) ~ ') then '
+            ~ mlstrat.literal(column.name ~ ' is ' ~ column.data_type)) %}
+    {% endfor %}
+    {% set problem = run_query('select min(case ' ~ checks | join(' ') ~ ' end) from ' ~ cohort ~ ' as t')[0][0] if checks else none %}
+    {% if problem %}
+        {% do mlstrat.refuse(problem ~ ' in ' ~ existing ~ ", which cannot hold the cohort's values. Alter that column's type, or cast it in the cohort.") %}
+    {% endif %}
 {% endmacro %}

@@ -131,3 +131,16 @@ def test_two_runs_at_once_enrol_each_unit_once(project):
     runs = [subprocess.Popen([*command, "--target-path", folder]) for folder in "ab"]
     assert [run.wait() for run in runs] == [0, 0]
     assert project.read("plan")["id"].sort().to_list() == list(range(90))
+
+
+@pytest.mark.parametrize("engine", [DUCKDB, POSTGRES])
+def test_a_value_that_the_table_would_change_is_refused(project):
+    project.load(cohort=USERS[:40])
+    project.model("plan", "enroll", "cohort", **DESIGN)
+    project.dbt("run")
+    for name, drifted in [("age", pl.col("age") + 0.5), ("id", pl.format("00{}", "id"))]:
+        project.load(cohort=USERS.with_columns(drifted.alias(name)))
+        assert f"{name} is bigint in" in project.problems("run")["plan"].lower()
+    project.load(cohort=USERS.cast({"age": pl.Float64}))
+    project.dbt("run")
+    assert project.read("plan").height == 90

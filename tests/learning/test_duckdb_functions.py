@@ -186,6 +186,7 @@ def test_functions_outlive_other_connections(tmp_path):
 def test_a_stream_that_outlives_its_connection_fails_cleanly():
     connection = connect()
     save_model(connection, "m", constant(1))
+    connection.execute("SET threads = 1")  # Or the reader may hear only that it was interrupted.
     stream = connection.execute("SELECT mlstrat_predict('m', c) FROM range(900000) c(x)").arrow()
     del connection
     gc.collect()
@@ -208,6 +209,7 @@ def test_a_later_process_scores_from_a_read_only_file_called_mlstrat(tmp_path, c
     script = f"""if True:
         import duckdb, mlstrat_sql.engines.duckdb_models as models
         connection = duckdb.connect({path!r}, read_only=True)
+        connection.execute("SET enable_progress_bar = false")
         print(connection.sql("FROM duckdb_functions() WHERE 'mlstrat' IN function_name").fetchall())
         models.register_model_functions(connection)
         print(connection.sql({SCORE!r}).fetchall())
