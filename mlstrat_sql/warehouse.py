@@ -1,6 +1,7 @@
 """A connection, with the product's SQL functions in place where the engine can have them."""
 
 import os
+import re
 from types import TracebackType
 from typing import Any, Self
 
@@ -17,23 +18,39 @@ from mlstrat_sql.experiments.duckdb_macros import experiment_macros
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.sql.duckdb_macros import macro_definitions
 
+# A URL, well formed or not, or a list of libpq settings. DuckDB would make a file of that name.
+_SERVER = re.compile(r"://|^(postgres|postgresql|pyspark):|(^|\s)(host|dbname|user|password) *=")
+
 
 def connect(target: Any = ":memory:", *, read_only: bool = False) -> "Warehouse":
     """Open a DuckDB path or an Ibis URL, or wrap a DuckDB connection or an Ibis backend."""
+    if isinstance(target, str | os.PathLike):
+        location = os.fspath(target).removeprefix("duckdb://")
+        if not _SERVER.search(location):
+            return Warehouse(DuckDB(open_database(location or ":memory:", read_only)), owned=True)
+    if read_only:
+        raise InputError("read_only is for a DuckDB path. Elsewhere, use a role that cannot write.")
     if isinstance(target, duckdb.DuckDBPyConnection):
         return Warehouse(DuckDB(target))
     if not isinstance(target, str | os.PathLike):
         return Warehouse(engine_of(target))
-    location = os.fspath(target).removeprefix("duckdb://")
-    scheme, is_url, _ = location.partition("://")
-    if not is_url:
-        return Warehouse(DuckDB(open_database(location or ":memory:", read_only)), owned=True)
-    if scheme not in ("postgres", "postgresql", "pyspark"):
-        raise unsupported(scheme)
+    # A Spark session is shared by the whole process, so it is not ours to stop.
+    return Warehouse(engine_of(_backend_at(location)), owned=not location.startswith("pyspark"))
+
+
+def _backend_at(url: str) -> Any:
+    """No message here repeats the URL, which may hold a password."""
     import ibis
 
-    # A Spark session is shared by the whole process, so it is not ours to stop.
-    return Warehouse(engine_of(ibis.connect(location)), owned=scheme != "pyspark")
+    form = "Give a URL such as postgresql://user:password@host/shop, percent-encoding the password."
+    if not (scheme := re.match(r"([\w+]+)://", url)):
+        raise InputError(f"This looks like a server's address, but is not a URL. {form}")
+    if scheme[1] not in ("postgres", "postgresql", "pyspark"):
+        raise unsupported(scheme[1])
+    try:
+        return ibis.connect(url)
+    except ValueError:
+        raise InputError(f"The URL cannot be read. {form}") from None
 
 
 class Warehouse(Catalog):

@@ -10,7 +10,8 @@
     {% if study.block is not none %}
         {% do faults.append(mlstrat.broken_block_fault(study)) %}
     {% endif %}
-    {% if study.missing != 'error' and study.covariates | length > 0 %}
+    {# A stored experiment, whose arms are in assigned_arm, takes its covariates from the cohort. #}
+    {% if study.missing != 'error' and study.covariates | length > 0 and study.arm != 'assigned_arm' %}
         {% do faults.append(mlstrat.joined_covariate_fault(study)) %}
     {% endif %}
     {{ return(faults) }}

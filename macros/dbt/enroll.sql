@@ -46,7 +46,7 @@
 {% macro require_room(cohort, existing) %}
     {% set present = get_columns_in_query('select * from ' ~ cohort ~ ' as t') | map('lower') | list %}
     {% set checks = [] %}
-    {% for column in adapter.get_columns_in_relation(existing) if column.name | lower in present and modules.re.fullmatch('(?i)u?(tiny|small|big|huge)?int(eger)?|(decimal|numeric).*', column.data_type) %}
+    {% for column in adapter.get_columns_in_relation(existing) if column.name | lower in present and modules.re.fullmatch('(?i)u?(tiny|small|big|huge)?int(eger)?|real|float|(decimal|numeric).*', column.data_type) %}
         {% set value = 't.' ~ mlstrat.quote(column.name) %}
         {% set stored = 'cast(' ~ value ~ ' as ' ~ column.data_type ~ ')' %}
         {% do checks.append('when ' ~ value ~ ' is not null and (not ' ~ mlstrat.is_numeric(value) ~ ' or ' ~ mlstrat.number(value) ~ ' <> ' ~ mlstrat.number(stored) ~ ') then '

@@ -45,7 +45,7 @@ select
     t.*,
 {{ mlstrat.added_columns(design, 'p', 'p') }},
     (select cast(coalesce(max(wave), 0) + 1 as integer) from enrolled) as wave,
-    current_timestamp as assigned_at
+    {{ mlstrat.now() }} as assigned_at
 from cohort as t
 join placements as p on p.id = {{ id }}
 where {{ mlstrat.passed('wave_guard') }} and {{ mlstrat.passed('guard') }}

@@ -59,6 +59,12 @@
 {# A unit has many events, so only the rules for single rows apply to them. #}
 {% macro event_fault(windows) %}
     {% set rules = mlstrat.time_rules('moment', 'elapsed', windows.time) %}
+    {# Only a date is ten characters long. #}
+    {% do rules.append(mlstrat.rule(
+        'elapsed % ' ~ mlstrat.days(1) ~ ' <> 0 and length(' ~ mlstrat.text('moment') ~ ') = 10',
+        windows.time ~ ' is a date, but as_of is not midnight in UTC,',
+        "That day's events could be before or after it. Cast as_of to a date, or give the events a timestamp."
+    )) %}
     {% for name in windows.amounts %}
         {% do rules.extend(mlstrat.number_rules('value_' ~ loop.index, name)) %}
     {% endfor %}

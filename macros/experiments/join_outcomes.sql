@@ -15,18 +15,21 @@ select
     {% endfor %}
     {% if cluster is not none %}
     cluster_id as assigned_cluster,
+    {% if 'wave' not in (names.metrics + names.covariates + [unit]) | map('lower') | list %}
+    wave,
+    {% endif %}
     {% endif %}
     arm as assigned_arm,
     block as assigned_block,
     score as assigned_score,
     id as {{ mlstrat.quote(unit) }}
 from (
-    select {{ (mlstrat.numbered('y', names.metrics) + mlstrat.numbered('x', names.covariates)) | join(', ') }}, a.cluster_id, a.arm, a.block, a.score, a.id
+    select {{ (mlstrat.numbered('y', names.metrics) + mlstrat.numbered('x', names.covariates)) | join(', ') }}, a.cluster_id, a.arm, a.block, a.score, a.wave, a.id
     from analysed as a
     left join input as o on o.id = a.id
     {% if cluster is not none %}
     union all
-    select {{ mlstrat.numbered('y', names.metrics) | join(', ') }}, {% for name in names.covariates %}null, {% endfor %}c.cluster_id, c.arm, c.block, c.score, o.id
+    select {{ mlstrat.numbered('y', names.metrics) | join(', ') }}, {% for name in names.covariates %}null, {% endfor %}c.cluster_id, c.arm, c.block, c.score, c.wave + 1, o.id
     from unassigned as o
     join clusters as c on c.cluster_id = o.cluster_id
     {% endif %}

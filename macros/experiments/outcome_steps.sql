@@ -10,7 +10,7 @@ input {{ mlstrat.as_materialized() }} (
         t.{{ mlstrat.quote(name) }} as y{{ loop.index }},
         {% endfor %}
         {{ id }} as unit,
-        {{ mlstrat.label(id) }} as id,
+        {{ mlstrat.matching_id(id) }} as id,
         {{ cluster_id }} as cluster_id,
         {{ mlstrat.label('t.wave') }} as wave
     from {{ outcomes }} as t
@@ -21,14 +21,14 @@ assigned {{ mlstrat.as_materialized() }} (
         t.{{ mlstrat.quote(name) }} as x{{ loop.index }},
         {% endfor %}
         {{ mlstrat.is_numeric(id) }} as is_number,
-        {{ mlstrat.label(id) }} as id,
+        {{ mlstrat.matching_id(id) }} as id,
         {{ cluster_id }} as cluster_id,
         {{ mlstrat.number('t.score') }} as score,
         t.arm, t.block, t.wave
     from {{ assignments }} as t
 ),
-{# A table that repeats each unit's wave was built from the assignments. A wave that it lacks
-   altogether is too recent to have outcomes, and is not a wave of zeros. #}
+{# A table that has every unit up to some wave, each with its wave, was built from the assignments.
+   The later waves are too recent to have outcomes, and are not waves of zeros. #}
 wave_counts {{ mlstrat.as_materialized() }} (
     select a.wave, count(*) as units, count(o.id) as observed, count(case when o.wave = {{ mlstrat.text('a.wave') }} then 1 end) as agreeing
     from assigned as a
@@ -38,21 +38,31 @@ wave_counts {{ mlstrat.as_materialized() }} (
 waves as (
     select wave, units, observed, observed = 0 and carries_waves as is_pending
     from wave_counts
-    cross join (select sum(agreeing) = sum(observed) as carries_waves from wave_counts) as totals
+    cross join (
+        select sum(agreeing) = sum(units) as carries_waves
+        from wave_counts
+        where wave <= (select max(wave) from wave_counts where observed > 0)
+    ) as totals
 ),
 {{ mlstrat.guard_step('guard', mlstrat.input_faults(unit, []) + mlstrat.matching_faults(unit)) }},
 analysed as (
     select a.* from assigned as a join waves as w on w.wave = a.wave where not w.is_pending
 ),
 {% if cluster is not none %}
-{# A new member takes its cluster's mean score, which leaves that mean as it was. #}
+{# A new member counts as a latecomer, whose own score the analysis does not use. #}
 clusters as (
-    select cluster_id, arm, block, avg(score) as score from analysed group by cluster_id, arm, block
+    select cluster_id, arm, block, avg(score) as score, max(wave) as wave from analysed group by cluster_id, arm, block
 ),
 {% endif %}
 unassigned as (
     select * from input as o where not exists (select 1 from assigned as a where a.id = o.id)
 )
+{%- endmacro %}
+
+{# A UUID is the same in either letter case. #}
+{% macro matching_id(column) -%}
+{% set text = mlstrat.label(column) -%}
+case when {{ text }} like '________-____-____-____-____________' then lower({{ text }}) else {{ text }} end
 {%- endmacro %}
 
 {# Either would pass for an experiment in which little or nothing happened. #}

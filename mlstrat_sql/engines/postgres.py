@@ -115,7 +115,8 @@ def _frame(cursor: psycopg.Cursor[Any], rows: list[Any]) -> pl.DataFrame:
     columns = []
     for position, column in enumerate(cursor.description or []):
         values = [row[position] for row in rows]
-        kind = getattr(cursor.adapters.types.get(column.type_code), "name", "text")
+        known = cursor.adapters.types.get(column.type_code)
+        kind = "text" if known is None else known.name if known.oid == column.type_code else "array"
         dtype = TYPES.get(kind)
         if kind in ("varchar", "bpchar", "name"):
             dtype = pl.String

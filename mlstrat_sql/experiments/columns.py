@@ -65,15 +65,19 @@ def _converted(
     if not any_row(f"{column} is not null"):
         return "null"
     refusal = f"{name} is {given} in the cohort and {stored} in the experiment"
-    # Frames hold UUIDs as text.
-    if _kind(given) != _kind(stored) and (given, stored.lower()) != (store.text_type, "uuid"):
+    # Frames hold UUIDs and JSON as text.
+    kinds = {_kind(given), _kind(stored)}
+    if len(kinds) > 1 and not kinds <= {_kind(store.text_type), "uuid", "json", "jsonb"}:
         raise InputError(f"{refusal}, so their values cannot be compared. Cast it to {stored}.")
     if is_id and any_row(store.engine.render("is_inexact_id", column)):
         raise InputError(
             f"{refusal}, and is fractional or too large for a float to hold exactly. "
             "Store ids as integers or text."
         )
-    lossy = InputError(f"{refusal}, which cannot hold all its values. Cast it to {stored} first.")
+    lossy = InputError(
+        f"{refusal}, which cannot hold all its values. Cast it to {stored} first, or alter the "
+        "column's type in the table of assignments."
+    )
     try:
         if any_row(f"cast(cast({column} as {stored}) as {given}) is distinct from {column}"):
             raise lossy

@@ -44,7 +44,7 @@ def study_arguments(
     cluster: str | None,
 ) -> tuple[list[str], dict[str, Any]]:
     """The columns that an analysis reads, and its arguments in the table's spelling."""
-    columns = Columns(source, "cluster")
+    columns = Columns(source, "cluster", "wave")
     arguments = {
         "unit": columns.one(unit),
         "metrics": columns.several(metrics),

@@ -177,3 +177,19 @@ def test_unsigned_ids_and_long_decimals_keep_their_arms(any_warehouse):
 def test_a_taken_name_is_refused(any_warehouse):
     with pytest.raises(mls.InputError, match="already has a column named arm"):
         mls.assign(create_table(any_warehouse, "results", RESULTS), unit="id", seed=1)
+
+
+def test_a_latecomers_covariates_do_not_reach_its_cluster(any_warehouse):
+    founders = RESULTS.select("id", "block", "arm", "y", "x1", "score", school="id", wave=2)
+    late = founders.with_columns(id=pl.col("id") + 1000, wave=10)
+    affected = late.with_columns(pl.col("x1", "score") + 5 * (pl.col("arm") == "treatment"))
+    table = create_table(any_warehouse, "results", pl.concat([founders, affected]))
+    study = {
+        "unit": "id",
+        "metrics": "y",
+        "cluster": "school",
+        "score": "score",
+        "covariates": "x1",
+    }
+    expected = mls.analyze(pl.concat([founders, late]).drop("wave"), **study)
+    assert_frame_equal(mls.analyze(table, **study), expected, rel_tol=1e-9)

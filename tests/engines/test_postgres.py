@@ -74,3 +74,7 @@ def test_uuids_and_enums(warehouse):
     assert_frame_equal(
         warehouse.sql(f"select * from {plan.get_name()}"), expected, check_row_order=False
     )
+
+
+def test_arrays_can_be_read(warehouse):
+    assert warehouse.sql("select array[1, 2] as a, array['x'] as b").row(0) == ([1, 2], ["x"])

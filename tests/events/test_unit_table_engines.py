@@ -41,6 +41,7 @@ def set_zone(any_warehouse):
 )
 def test_the_sessions_time_zone_plays_no_part(any_warehouse, set_zone, zone, time, as_of):
     joined = pl.lit(CUTOFF) + pl.duration(hours=pl.col("id") // 20 * 7)
+    joined = joined.dt.truncate("1d") if time == pl.Date else joined
     users, orders = USERS.with_columns(joined=joined.cast(as_of)), ORDERS.cast({"at": time})
     set_zone(zone)
     stored = (
@@ -156,3 +157,9 @@ def test_bad_arguments_are_refused(arguments, message):
         mls.unit_table(
             UNITS, EVENTS.with_columns(events=1), **ARGUMENTS | {"lookback": 7} | arguments
         )
+
+
+def test_dated_events_need_a_cutoff_at_midnight(any_warehouse):
+    orders = ORDERS.cast({"at": pl.Date})
+    with pytest.raises(mls.InputError, match="at is a date, but as_of is not midnight"):
+        unit_table(any_warehouse, USERS, orders, as_of="2020-03-25 12:00", lookback=7)

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 from plain_sql import as_sql
@@ -152,3 +153,24 @@ def test_new_members_need_their_cluster_to_be_named(run, duck, users, spend):
     expected = mls.analyze(plan, unit="id", metrics="spend", cluster="school")
     assert_frame_equal(result.drop("notes"), expected.drop("notes"))
     assert result["notes"].item() == "New members analysed with their clusters: 24."
+
+
+def test_a_table_of_buyers_loses_no_wave(run, stored, spend):
+    buyers = stored.select("id", "wave").join(spend[1:12], on="id")
+    result = run(buyers, metrics="spend", missing="zero").row(0, named=True)
+    assert result["n"] + result["n_control"] == stored.height
+
+
+def test_late_members_of_a_cluster_do_not_bias_the_effect(run, duck):
+    random = np.random.RandomState(0)
+    first = pl.DataFrame({"id": range(200), "store": range(200), "before": random.normal(size=200)})
+    experiment = duck.design("a", cohort=first, unit="id", score="before", cluster="store")
+    stores = duck.sql("FROM mlstrat_assignments('a')").select(
+        "id", "store", before=pl.col("before") + (pl.col("arm") == "treatment")
+    )
+    late = stores.with_columns(pl.col("id") + 200)
+    experiment.enroll(late)
+    outcomes = pl.concat([stores, late]).select(
+        "id", spend=pl.col("before") + random.normal(size=400) / 10
+    )
+    assert run(outcomes, metrics="spend")["effect"].item() == pytest.approx(1, abs=0.05)

@@ -203,6 +203,27 @@ def test_connect_takes_a_url_or_a_backend(tmp_path):
     assert "secret" not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    "target",
+    [
+        "postgresql://me:secret#x@127.0.0.1/db",
+        "postgresql:/me:secret@127.0.0.1",
+        "dbname=db password=secret",
+    ],
+)
+def test_a_mistyped_address_shows_no_password_and_makes_no_file(target, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(mls.InputError, match="Give a URL") as refusal:
+        mls.connect(target)
+    assert "secret" not in str(refusal.value)
+    assert not list(tmp_path.iterdir())
+
+
+def test_read_only_is_not_ignored():
+    with pytest.raises(mls.InputError, match="read_only is for a DuckDB path"):
+        mls.connect(duckdb.connect(), read_only=True)
+
+
 @pytest.mark.parametrize("convert", [pl.DataFrame.clone, pl.DataFrame.lazy])
 def test_the_polars_namespace(convert):
     model = convert(RESULTS).mlstrat.fit(**FIT)

@@ -6,6 +6,7 @@
 {% macro experiment_steps(data, study) %}
 {% set clustered = study.cluster is not none %}
 {% set values = study.outcomes + study.predictors %}
+{% set has_latecomers = clustered and study.predictors | length > 0 %}
 source {{ mlstrat.as_inlined() }} (
     select * from {{ data }} as t
 ),
@@ -23,10 +24,13 @@ input {{ mlstrat.as_materialized() }} (
         {% if clustered %}
         t.{{ mlstrat.quote(study.cluster) }} as cluster_id,
         {% endif %}
+        {% if has_latecomers %}
+        coalesce(t.mlstrat_wave, 0) as wave,
+        {% endif %}
         {{ '1' if study.block is none else 't.' ~ mlstrat.quote(study.block) }} as block,
         {{ mlstrat.label('t.' ~ mlstrat.quote(study.arm)) }} as arm,
         t.{{ mlstrat.quote(study.unit) }} as unit
-    from source as t
+    from {{ mlstrat.with_wave('source') if has_latecomers else 'source' }} as t
 ),
 cell_sizes {{ mlstrat.as_materialized() }} (
     select block, arm, {{ 'count(distinct cluster_id)' if clustered else 'count(*)' }} as units, count(*) as people
@@ -83,17 +87,25 @@ predictor_scales as (
     where {{ mlstrat.passed('guard') }}
 ),
 {% endif %}
-{# A NULL covariate takes the pooled mean, which standardising makes zero. #}
+{# A NULL covariate takes the pooled mean, which standardising makes zero.
+
+   Someone who joined a cluster in a later wave was measured after its treatment began, so only
+   the members of its first wave give its score and covariates. #}
 members as (
     select
         {% for column in study.outcomes %}
         coalesce({{ mlstrat.number(column) }}, 0) as {{ column }},
         {% endfor %}
         {% for column in study.predictors %}
-        coalesce(({{ mlstrat.number(column) }} - {{ column }}_mean) / {{ column }}_sd, 0) as {{ column }},
+        {% set value = 'coalesce((' ~ mlstrat.number(column) ~ ' - ' ~ column ~ '_mean) / ' ~ column ~ '_sd, 0)' %}
+        {{ 'avg(case when is_founder then ' ~ value ~ ' end) over (partition by cluster_id)' if has_latecomers else value }} as {{ column }},
         {% endfor %}
         block, arm, {{ 'cluster_id' if clustered else 'unit' }} as id
+    {% if has_latecomers %}
+    from (select *, wave = min(wave) over (partition by cluster_id) as is_founder from input) as dated
+    {% else %}
     from input
+    {% endif %}
     {% if study.predictors | length > 0 %}
     cross join predictor_scales
     {% endif %}
