@@ -21,7 +21,8 @@ labels {{ mlstrat.as_materialized() }} (
         row_number() over (order by (2 * ticket + 1) / weight asc, arm_index asc) - 1 as slot
     from arm_tickets
 ),
-{{ mlstrat.rank_step('shuffled', 'blocked', ['hand', 'shuffle_key']) }},
+{# Without groups each hand is a block, and the sort carries one column fewer. #}
+{{ mlstrat.rank_step('shuffled', 'blocked', ['hand' if design.within | length > 0 else 'block', 'shuffle_key']) }},
 dealt as (
     select id, block, place, (place + turned) % {{ design.cycle }} as slot
     from shuffled

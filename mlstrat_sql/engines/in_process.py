@@ -39,4 +39,5 @@ def query_frames(sql: str, **frames: pl.DataFrame) -> pl.DataFrame:
     with scratch() as connection, refusals():
         for name, frame in frames.items():
             connection.register(name, in_batches(frame))
-        return connection.execute(sql).pl()
+        # Unlike execute, sql() does not stream its rows, and so fills them on all threads.
+        return pl.DataFrame(connection.sql(sql).to_arrow_table())

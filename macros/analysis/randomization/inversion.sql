@@ -1,7 +1,7 @@
 {# From `draws` to `inverted`: the p-value, and the constant effects that the same test accepts.
 
    Each limit is searched for along u in [0, 1), which reaches from the estimate to infinity.
-   Three rounds of a grid bracket the outermost accepted effect. Inside the bracket each draw's
+   Four rounds of a grid bracket the outermost accepted effect. Inside the bracket each draw's
    point of exit is interpolated, and the limit is where too few draws remain. #}
 {% macro inversion_steps(test) %}
 {% set join_reference = 'join reference as d on d.comparison = p.comparison and d.metric = p.metric' %}
@@ -38,7 +38,7 @@ bracket_0 as (
     select comparison, metric, 2 * side - 1 as side, {{ mlstrat.double('0') }} as u
     from (select comparison, metric, {{ mlstrat.series(2) }} as side from searches) as doubled
 ),
-{% for round in range(1, 4) %}
+{% for round in range(1, 5) %}
 bracket_{{ round }} {{ mlstrat.as_materialized() }} (
     select comparison, metric, side, coalesce(max(case when is_accepted then u end), min(u)) as u
     from (
@@ -48,8 +48,8 @@ bracket_{{ round }} {{ mlstrat.as_materialized() }} (
             from (
                 select s.*, side, u, {{ mlstrat.effect_at('u') }} as tau
                 from (
-                    select comparison, metric, side, u + {{ mlstrat.double('step') }} / {{ 16 ** round }} as u
-                    from (select *, {{ mlstrat.series(16) }} as step from bracket_{{ round - 1 }}) as steps
+                    select comparison, metric, side, u + {{ mlstrat.double('step') }} / {{ 8 ** round }} as u
+                    from (select *, {{ mlstrat.series(8) }} as step from bracket_{{ round - 1 }}) as steps
                 ) as grid
                 join searches as s on s.comparison = grid.comparison and s.metric = grid.metric
             ) as p
@@ -64,7 +64,7 @@ bracket_ends as (
     select p.*, {{ mlstrat.statistic('p', 'near', test) }} as near_statistic, {{ mlstrat.statistic('p', 'far', test) }} as far_statistic
     from (
         select s.*, side, {{ mlstrat.effect_at('u') }} as near, {{ mlstrat.effect_at('least(u + ' ~ mlstrat.double('1') ~ ' / 4096, 0.99999)') }} as far
-        from bracket_3 as b
+        from bracket_4 as b
         join searches as s on s.comparison = b.comparison and s.metric = b.metric
     ) as p
 ),

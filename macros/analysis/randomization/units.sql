@@ -29,20 +29,18 @@ test_blocks {{ mlstrat.as_materialized() }} (
         round(1{% for i in range(10) %} * case when least(n1, n0) > {{ i }} then (n1 + n0 - {{ i }}) / {{ i + 1 }} else 1 end{% endfor %}) as splits
     from block_counts
 ),
-{# Less the block's minimum, an outcome that is constant in a block is exactly zero. #}
+{# Less the block's first value, an outcome that is constant in a block is exactly zero. #}
 test_units {{ mlstrat.as_materialized() }} (
     select
         {% for outcome in outcomes %}
-        r_{{ outcome }} - min(r_{{ outcome }}) over whole_block as {{ outcome }},
+        r_{{ outcome }} - first_value(r_{{ outcome }}) over in_block as {{ outcome }},
         {% endfor %}
         u.comparison, u.block, treated, share,
         first_value(id) over in_block as first_id,
         row_number() over in_block as place_in_block
     from {{ 'residuals' if adjusts else 'scored' }} as u
     join test_blocks as b on b.comparison = u.comparison and b.block = u.block
-    window
-        in_block as (partition by u.comparison, u.block order by id),
-        whole_block as (partition by u.comparison, u.block order by id rows between unbounded preceding and unbounded following)
+    window in_block as (partition by u.comparison, u.block order by id rows unbounded preceding)
 ),
 {% set rows = [] %}
 {% for fit in study.fits %}
