@@ -83,6 +83,7 @@ def main(target, units, folder):
         )
     finally:
         warehouse.sql("DROP TABLE mlstrat_scale")
+        warehouse.engine.backend.disconnect()
 
 
 if __name__ == "__main__":
