@@ -4,7 +4,8 @@
     {% do mlstrat.one_run_at_a_time() %}
     {% set existing = mlstrat.existing_table() %}
     {% set enrolled = none if existing is none else mlstrat.earlier_waves(existing, mlstrat.column_name('unit', unit), mlstrat.optional_column_name('cluster', cluster)) %}
-    {% if existing is not none %}{% do mlstrat.require_room(cohort, existing) %}{% endif %}
+    {# An ephemeral model exists only inside the finished query, so it cannot be inspected. #}
+    {% if existing is not none and '__dbt__cte__' not in cohort | string %}{% do mlstrat.require_room(cohort, existing) %}{% endif %}
     {% set wave = mlstrat.runnable(mlstrat.next_wave(cohort, enrolled, unit, seed, score, arms, weights, block_size, n_blocks, within, cluster)) %}
     {{ return(wave if existing is none else mlstrat.appendable(wave, existing)) }}
 {% endmacro %}
