@@ -12,7 +12,6 @@ import duckdb
 
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.learning.model import Model
-from mlstrat_sql.learning.storage import FORMAT_VERSION
 
 # Only one process can write to a database, so this is enough to keep two saves from conflicting.
 _ONE_WRITE_AT_A_TIME = threading.Lock()
@@ -71,7 +70,15 @@ class ModelStore:
             cursor.execute(f"DELETE FROM {self._schema}.models WHERE name = ?", [name])
             cursor.execute(
                 f"INSERT INTO {self._schema}.models VALUES (?, ?, ?, ?, ?, now(), ?, ?)",
-                [name, FORMAT_VERSION, model.learner, model.covariates, model.r2, digest, data],
+                [
+                    name,
+                    model.format_version,
+                    model.learner,
+                    model.covariates,
+                    model.r2,
+                    digest,
+                    data,
+                ],
             )
             cursor.commit()
 

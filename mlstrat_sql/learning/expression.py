@@ -15,6 +15,7 @@ import numpy as np
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.learning.covariates import KINDS, Covariate
 from mlstrat_sql.learning.predictor import Predictor
+from mlstrat_sql.learning.terms import Factors, Terms
 from mlstrat_sql.learning.trees import Trees
 from mlstrat_sql.sql.render import render
 
@@ -73,7 +74,8 @@ def _compiled(
     """The covariates that the score depends on, and its terms."""
     trees = predictor.trees
     _require_small(trees)
-    is_used = np.isin(np.arange(predictor.width), [*predictor.linear_features, *trees.feature])
+    used = [*predictor.linear_features, *predictor.terms.factors.source, *trees.feature]
+    is_used = np.isin(np.arange(predictor.width), used)
     inputs: list[dict[str, Any]] = []
     features: list[_Feature] = []
     for covariate in covariates:
@@ -93,7 +95,8 @@ def _compiled(
         _linear_term(features[index], predictor.slopes[index], predictor.fallbacks[index])
         for index in predictor.linear_features
     )
-    return inputs, ",\n".join([_double(predictor.intercept), *linear, *_trees(trees, features)])
+    terms = [*linear, *_terms(predictor.terms, features), *_trees(trees, features)]
+    return inputs, ",\n".join([_double(predictor.intercept), *terms])
 
 
 def _require_small(trees: Trees) -> None:
@@ -126,7 +129,42 @@ def _linear_term(feature: _Feature, slope: float, fallback: float) -> str:
     term = f"{_double(slope)} * {feature.input}"
     if math.isnan(fallback):  # The input is required, so model_score has checked it.
         return term
-    return _case(f"abs({feature.input}) <= {_double(_LARGEST)}", term, _double(fallback))
+    return _if_finite(feature, term, fallback)
+
+
+def _terms(terms: Terms, features: Sequence[_Feature]) -> list[str]:
+    factors = terms.factors
+
+    def times(product: float | str, remaining: Sequence[int]) -> str:
+        """Constants are multiplied here, since PostgreSQL would multiply them as decimals."""
+        text = product if isinstance(product, str) else _double(product)
+        if not remaining:
+            return text
+        index, *rest = remaining
+        feature = features[factors.source[index]]
+        if feature.level is None:
+            return times(f"{text} * {_factor(feature, factors, index)}", rest)
+        values = np.clip([1, 0], factors.lower[index], factors.upper[index]) - factors.centre[index]
+        one, zero = (
+            times(f"{text} * {_double(v)}" if isinstance(product, str) else product * v, rest)
+            for v in values
+        )
+        return f"({_case(f'{feature.input} = {feature.level}', one, zero)})"
+
+    return [times(coefficient, indices) for coefficient, indices in terms.listed()]
+
+
+def _factor(feature: _Feature, factors: Factors, index: int) -> str:
+    value = feature.input
+    for function, bound in (("greatest", factors.lower[index]), ("least", factors.upper[index])):
+        if math.isfinite(bound):
+            value = f"{function}({value}, {_double(bound)})"
+    centred = f"{value} - {_double(factors.centre[index])}"
+    return _if_finite(feature, centred, factors.filler[index])
+
+
+def _if_finite(feature: _Feature, then: str, otherwise: float) -> str:
+    return _case(f"abs({feature.input}) <= {_double(_LARGEST)}", then, _double(otherwise))
 
 
 def _trees(trees: Trees, features: Sequence[_Feature]) -> list[str]:

@@ -11,9 +11,10 @@ import polars as pl
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import Covariate, encode
 from mlstrat_sql.learning.expression import as_dbt_macro, as_sql
-from mlstrat_sql.learning.storage import Contents, deserialize, serialize, write_whole
+from mlstrat_sql.learning.storage import Contents, deserialize, serialize
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.tables import TableLike, open_table
+from mlstrat_sql.writing import write_whole
 
 CELLS_AT_ONCE = 2**22  # Rows times features, which bounds the memory that scoring takes.
 MIN_ROWS_AT_ONCE = 256
@@ -42,6 +43,16 @@ class Model:
     def r2(self) -> float | None:
         """The share of variance explained out of sample. None for a model fitted elsewhere."""
         return self._contents.r2
+
+    @property
+    def notes(self) -> list[str]:
+        """What `fit` found amiss. Printing the model shows them too."""
+        return list(self._contents.notes)
+
+    @property
+    def format_version(self) -> int:
+        """The version of the format that `save` writes: the earliest that holds this model."""
+        return self._contents.format_version
 
     @property
     def importances(self) -> pl.DataFrame:
@@ -95,10 +106,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, whole or not at all."""
-        try:
-            write_whole(Path(path), self.to_bytes())
-        except OSError as error:
-            raise InputError(f"Cannot save the model to {path}: {error.strerror}.") from error
+        write_whole(path, self.to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
@@ -144,13 +152,21 @@ class Model:
     def __repr__(self) -> str:
         r2 = "" if self.r2 is None else f", r2={self.r2:.3f}"
         count = len(self.covariates)
-        return f"Model({self.learner}, {count} covariate{'s' * (count != 1)}{r2})"
+        summary = f"Model({self.learner}, {count} covariate{'s' * (count != 1)}{r2})"
+        return " ".join([summary, *(f"Warning: {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        from mlstrat_sql.reporting.displays import model_html
+
+        return model_html(self)
 
     def _unscorable(self, columns: Sequence[pl.Series], rows: Any) -> InputError:
         covariates, predictor = self._contents.covariates, self._contents.predictor
         values = encode(covariates, [column.slice(rows[0], 1) for column in columns])[:, 0]
         with np.errstate(all="ignore"):
             terms = np.where(np.isfinite(values), predictor.slopes * values, predictor.fallbacks)
+            factors = predictor.terms.factors
+            np.add.at(terms, factors.source, factors.values(values[:, None])[:, 0] ** 2)
         worst = int(np.abs(terms).argmax())  # NaN counts as the largest.
         names = [covariate.name for covariate in covariates for _ in range(covariate.width)]
         value = "NULL" if np.isnan(values[worst]) else values[worst]

@@ -1,12 +1,13 @@
-"""The one form that every learner is stored in: intercept + linear part + weighted trees."""
+"""The one form that every learner is stored in: intercept + line + terms + weighted trees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.terms import Terms
 from mlstrat_sql.learning.trees import Floats, Trees
 
 if TYPE_CHECKING:
@@ -20,6 +21,11 @@ class Predictor:
     # What a missing or infinite feature adds in place of slope * feature; NaN if unknown.
     fallbacks: Floats
     trees: Trees
+    terms: Terms = field(default_factory=Terms.none)
+
+    @classmethod
+    def constant(cls, score: float, width: int) -> "Predictor":
+        return cls(score, np.zeros(width), np.zeros(width), Trees.join([]))
 
     def __post_init__(self) -> None:
         if len(self.slopes) != len(self.fallbacks):
@@ -27,6 +33,7 @@ class Predictor:
         if not (np.isfinite(self.intercept) and np.isfinite(self.slopes).all()):
             raise InputError("The model has a coefficient that is not finite.")
         self.trees.validate(self.width)
+        self.terms.validate(self.width)
 
     @property
     def width(self) -> int:
@@ -34,7 +41,7 @@ class Predictor:
 
     @property
     def linear_features(self) -> list[int]:
-        """The features that have a term, in the order in which the terms are added."""
+        """The features that have a slope or a fallback, in the order in which they are added."""
         return np.flatnonzero((self.slopes != 0) | (self.fallbacks != 0)).tolist()
 
     def predict(self, features: Floats) -> Floats:
@@ -48,6 +55,7 @@ class Predictor:
                 values = features[index]
                 terms = self.slopes[index] * values
                 scores += np.where(np.isfinite(values), terms, self.fallbacks[index])
+            self.terms.add_to(scores, features)
         if len(self.trees.sizes):
             from mlstrat_sql.kernels.trees import add_trees
 
@@ -61,6 +69,7 @@ class Predictor:
             slopes=self.slopes * scale,
             fallbacks=self.fallbacks * scale,
             trees=replace(self.trees, weights=self.trees.weights * scale),
+            terms=self.terms.rescaled(scale),
         )
 
     @cached_property

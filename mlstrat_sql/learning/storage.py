@@ -1,11 +1,8 @@
 """A model as bytes. docs/models.md describes the format, which every later release must read."""
 
 import json
-import os
 import struct
-import uuid
 import zlib
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +10,10 @@ import numpy as np
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import KINDS, Covariate
 from mlstrat_sql.learning.predictor import Predictor
+from mlstrat_sql.learning.terms import Factors, Terms
 from mlstrat_sql.learning.trees import Floats, Trees
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The latest. A model is saved in the earliest that holds it.
 MAGIC = b"MLSTRAT\0"
 PREFIX = struct.Struct("<8sII")  # The magic, the format version and the length of the header.
 CHECKSUM = struct.Struct("<I")
@@ -28,6 +26,12 @@ TREE_ARRAYS = {
     "value": "<f8",
     "missing_left": "u1",
 }
+FACTOR_ARRAYS = {"source": "<i4", "lower": "<f8", "upper": "<f8", "centre": "<f8", "filler": "<f8"}
+TERM_ARRAYS = {"first": "<i4", "second": "<i4", "coefficient": "<f8"}
+ARRAYS_OF_FORMAT = {
+    1: LINEAR_ARRAYS | TREE_ARRAYS,
+    2: LINEAR_ARRAYS | TREE_ARRAYS | FACTOR_ARRAYS | TERM_ARRAYS,
+}
 
 
 class Contents(NamedTuple):
@@ -38,6 +42,11 @@ class Contents(NamedTuple):
     predictor: Predictor
     r2: float | None
     importances: tuple[float | None, ...]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def format_version(self) -> int:
+        return 2 if len(self.predictor.terms) or self.notes else 1
 
     @classmethod
     def of(
@@ -57,12 +66,10 @@ class Contents(NamedTuple):
 
 
 def serialize(contents: Contents) -> bytes:
-    predictor = contents.predictor
-    arrays = {
-        name: getattr(owner, name).astype(dtype)
-        for owner, dtypes in ((predictor, LINEAR_ARRAYS), (predictor.trees, TREE_ARRAYS))
-        for name, dtype in dtypes.items()
-    }
+    predictor, version = contents.predictor, contents.format_version
+    parts = predictor, predictor.trees, predictor.terms, predictor.terms.factors
+    held = {name: array for part in parts for name, array in vars(part).items()}
+    arrays = {name: held[name].astype(dtype) for name, dtype in ARRAYS_OF_FORMAT[version].items()}
     header = {
         "learner": contents.learner,
         "r2": contents.r2,
@@ -73,8 +80,10 @@ def serialize(contents: Contents) -> bytes:
         ],
         "lengths": {name: len(array) for name, array in arrays.items()},
     }
+    if version > 1:
+        header["notes"] = contents.notes
     text = json.dumps(header, allow_nan=False).encode()
-    body = b"".join([PREFIX.pack(MAGIC, FORMAT_VERSION, len(text)), text, *arrays.values()])
+    body = b"".join([PREFIX.pack(MAGIC, version, len(text)), text, *arrays.values()])
     return body + CHECKSUM.pack(zlib.crc32(body))
 
 
@@ -93,35 +102,28 @@ def deserialize(data: bytes, source: str) -> Contents:
         if CHECKSUM.unpack_from(data, len(body)) != (zlib.crc32(body),):
             raise InputError("Its checksum does not match.")
         header_end = PREFIX.size + header_length
-        return _read(json.loads(data[PREFIX.size : header_end]), body[header_end:])
+        return _read(version, json.loads(data[PREFIX.size : header_end]), body[header_end:])
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         cause = error if isinstance(error, InputError) else "Its header is not valid."
         raise InputError(f"{source} is damaged. {cause} Restore it or refit.") from error
 
 
-def write_whole(path: Path, data: bytes) -> None:
-    """Readers see the old file or the new one, whenever the writer dies."""
-    draft = path.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _read(header: dict[str, Any], payload: memoryview) -> Contents:
+def _read(version: int, header: dict[str, Any], payload: memoryview) -> Contents:
     arrays: dict[str, Any] = {}
     offset = 0
-    for name, dtype in (LINEAR_ARRAYS | TREE_ARRAYS).items():
+    for name, dtype in ARRAYS_OF_FORMAT[version].items():
         length = _typed(header["lengths"][name], int)
         if not 0 <= length <= len(payload):
             raise InputError("An array has an impossible length.")
         arrays[name] = np.frombuffer(payload, dtype, length, offset).copy()
         offset += arrays[name].nbytes
+    terms, notes = Terms.none(), []
+    if version > 1:
+        factors = Factors(**{name: arrays[name] for name in FACTOR_ARRAYS})
+        terms = Terms(factors, **{name: arrays[name] for name in TERM_ARRAYS})
+        notes = _typed(header["notes"], list)
     predictor = Predictor(
+        terms=terms,
         intercept=_typed(header["intercept"], float),
         trees=Trees(**{name: arrays[name] for name in TREE_ARRAYS}),
         **{name: arrays[name] for name in LINEAR_ARRAYS},
@@ -140,6 +142,7 @@ def _read(header: dict[str, Any], payload: memoryview) -> Contents:
         predictor=predictor,
         r2=_typed(header["r2"], float | None),
         importances=tuple(_typed(entry["importance"], float | None) for entry in entries),
+        notes=tuple(_typed(note, str) for note in notes),
     )
 
 

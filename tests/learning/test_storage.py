@@ -15,7 +15,9 @@ import mlstrat_sql as mls
 
 FROZEN = Path(__file__).parents[2] / "fixtures" / "model_format_1.model"
 ROWS = FROZEN.with_suffix(".parquet")
-DTYPES = {"sizes": "<i4", "feature": "<i4", "missing_left": "u1"}
+LATEST = FROZEN.with_stem("model_format_2")
+DTYPES = dict.fromkeys(["sizes", "feature", "source", "first", "second"], "<i4")
+DTYPES["missing_left"] = "u1"
 
 
 def sealed(body):
@@ -24,7 +26,7 @@ def sealed(body):
 
 def rewritten(change):
     """The frozen model, edited by the documented layout and given a checksum that matches."""
-    data = FROZEN.read_bytes()
+    data = LATEST.read_bytes()
     offset = 16 + struct.unpack_from("<I", data, 12)[0]
     header, arrays = json.loads(data[16:offset]), {}
     for name, length in header["lengths"].items():
@@ -35,9 +37,11 @@ def rewritten(change):
     return sealed(b"".join([data[:12], struct.pack("<I", len(text)), text, *arrays.values()]))
 
 
-def test_format_1_still_gives_its_scores():
-    rows = pl.read_parquet(ROWS)
-    assert mls.Model.load(FROZEN).predict(rows).equals(rows["score"])
+@pytest.mark.parametrize(("version", "path"), [(1, FROZEN), (2, LATEST)])
+def test_each_format_still_gives_its_scores_and_is_saved_as_it_was(version, path):
+    rows, model = pl.read_parquet(path.with_suffix(".parquet")), mls.Model.load(path)
+    assert model.predict(rows).equals(rows["score"])
+    assert (model.format_version, model.to_bytes()) == (version, path.read_bytes())
 
 
 def test_a_saved_model_is_the_same_model(model, customers, tmp_path):
@@ -59,7 +63,7 @@ def test_a_save_that_fails_leaves_the_old_file(tmp_path):
         model.save({str(path)!r})
     """
     failed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "Cannot save the model" in failed.stderr
+    assert "Cannot write" in failed.stderr
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
 
 
@@ -82,7 +86,7 @@ def test_numba_waits_for_scoring_and_scikit_learn_is_not_needed():
         (lambda data: pickle.dumps([data]), "not a saved model"),
         (lambda data: data[:-40], "checksum"),
         (lambda data: data[:-40] + bytes([data[-40] ^ 1]) + data[-39:], "checksum"),
-        (lambda data: data[:8] + b"\2" + data[9:], "format 2.*Upgrade"),
+        (lambda data: data[:8] + b"\3" + data[9:], "format 3.*Upgrade"),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, damage, message):
@@ -112,6 +116,12 @@ def swap_root_and_leaf(header, arrays):
         (lambda h, a: a["value"].put(0, np.nan), "not a number"),
         (lambda h, a: a["value"].put(-1, np.inf), "not a number"),
         (lambda h, a: a["slopes"].put(0, np.nan), "not finite"),
+        (lambda h, a: a["source"].put(0, len(a["slopes"])), "feature that the model does not"),
+        (lambda h, a: a["first"].put(0, -1), "feature that the model does not"),
+        (lambda h, a: a["second"].put(0, len(a["source"])), "feature that the model does not"),
+        (lambda h, a: a["coefficient"].put(0, np.inf), "not finite"),
+        (lambda h, a: a["lower"].put(0, 1e300), "bounds out of order"),
+        (lambda h, a: h.update(notes=[1]), "header"),
         (lambda h, a: h["lengths"].update(value=10**15), "impossible length"),
         (lambda h, a: h["lengths"].update(value=-1), "impossible length"),
         (lambda h, a: h["covariates"].pop(0), "do not match"),
@@ -126,10 +136,11 @@ def test_arrays_that_make_no_sense_are_refused(change, message):
         mls.Model.from_bytes(rewritten(change))
 
 
-def test_any_changed_bytes_are_refused_or_scored():
+@pytest.mark.parametrize("path", [FROZEN, LATEST])
+def test_any_changed_bytes_are_refused_or_scored(path):
     random, rows, scored = np.random.default_rng(0), pl.read_parquet(ROWS), 0
     for _ in range(1000):
-        body = np.frombuffer(FROZEN.read_bytes()[:-4], np.uint8).copy()
+        body = np.frombuffer(path.read_bytes()[:-4], np.uint8).copy()
         body[random.integers(len(body), size=2)] = random.choice([0, 1, 49, 127, 255], 2)
         with contextlib.suppress(mls.InputError):
             assert mls.Model.from_bytes(sealed(body)).predict(rows).is_finite().all()

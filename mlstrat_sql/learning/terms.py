@@ -1,0 +1,123 @@
+"""Terms that a slope cannot express: bounded stretches of a feature, and products of two."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.trees import Floats
+
+Indices = NDArray[np.int32]
+
+CELLS_AT_ONCE = 2**17  # Factors times rows, so that the factors stay in the cache.
+MIN_ROWS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """Each is a feature held between two bounds, less a centre."""
+
+    source: Indices
+    lower: Floats
+    upper: Floats
+    centre: Floats
+    filler: Floats  # The factor's value where the feature is missing or infinite.
+
+    def values(self, features: Floats) -> Floats:
+        """One row for each factor."""
+        values = features[self.source]
+        unknown = ~np.isfinite(values)
+        np.clip(values, self.lower[:, None], self.upper[:, None], out=values)
+        values -= self.centre[:, None]
+        np.copyto(values, self.filler[:, None], where=unknown)
+        return values
+
+    def take(self, chosen: NDArray[np.integer]) -> "Factors":
+        return Factors(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    @classmethod
+    def join(cls, parts: Sequence["Factors"]) -> "Factors":
+        source = np.concatenate([np.empty(0, np.int32), *(part.source for part in parts)])
+        numbers = (
+            np.concatenate([np.empty(0), *(getattr(part, field.name) for part in parts)])
+            for field in fields(cls)[1:]
+        )
+        return cls(source, *numbers)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Each is a coefficient times one factor, or times two."""
+
+    factors: Factors
+    first: Indices
+    second: Indices  # -1 in a term of one factor.
+    coefficient: Floats
+
+    @classmethod
+    def of(
+        cls,
+        factors: Factors,
+        first: NDArray[np.integer],
+        second: NDArray[np.integer],
+        coefficient: Floats,
+    ) -> "Terms":
+        """Leaves out the terms that are zero, and the factors that only they used."""
+        kept = coefficient != 0
+        first, second = first[kept], second[kept]
+        used = np.union1d(first, second[second >= 0])
+        return cls(
+            factors.take(used),
+            np.searchsorted(used, first).astype(np.int32),
+            np.where(second < 0, -1, np.searchsorted(used, second)).astype(np.int32),
+            coefficient[kept],
+        )
+
+    @classmethod
+    def none(cls) -> "Terms":
+        return cls(Factors.join([]), np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+
+    def __len__(self) -> int:
+        return len(self.coefficient)
+
+    def listed(self) -> list[tuple[float, list[int]]]:
+        """Each term's coefficient and factors, in the order in which the terms are added."""
+        pairs = np.column_stack([self.first, self.second]).tolist()
+        return [
+            (coefficient, pair[:1] if pair[1] < 0 else pair)
+            for coefficient, pair in zip(self.coefficient.tolist(), pairs, strict=True)
+        ]
+
+    def add_to(self, scores: Floats, features: Floats) -> None:
+        """Term by term, because a matrix product's rounding depends on the batch."""
+        terms = self.listed()
+        step = max(CELLS_AT_ONCE // max(len(self.factors.source), 1), MIN_ROWS_AT_ONCE)
+        for start in range(0, len(scores) if terms else 0, step):
+            values = self.factors.values(features[:, start : start + step])
+            block = scores[start : start + step]
+            for coefficient, indices in terms:
+                block += math.prod((values[index] for index in indices), start=coefficient)
+
+    def rescaled(self, scale: float) -> "Terms":
+        return replace(self, coefficient=self.coefficient * scale)
+
+    def validate(self, width: int) -> None:
+        factors = self.factors
+        count = len(factors.source)
+        if {len(getattr(factors, field.name)) for field in fields(factors)} != {count} or not (
+            len(self) == len(self.first) == len(self.second)
+        ):
+            raise InputError("The terms' arrays differ in length.")
+        if (
+            ((factors.source < 0) | (factors.source >= width)).any()
+            or ((self.first < 0) | (self.first >= count)).any()
+            or ((self.second < -1) | (self.second >= count)).any()
+        ):
+            raise InputError("A term has a feature that the model does not have.")
+        numbers = np.concatenate([factors.centre, factors.filler, self.coefficient])
+        ordered = (factors.lower <= factors.upper) & (factors.lower < np.inf)
+        if not (np.isfinite(numbers).all() and (ordered & (factors.upper > -np.inf)).all()):
+            raise InputError("A term holds a value that is not finite, or bounds out of order.")
