@@ -2,7 +2,7 @@
    name of its dbt model, so ref() orders the two, and targets that share a file stay apart. #}
 
 {# A whole model, whose one row describes the fit. #}
-{% macro fit(pretest, unit=none, outcome=none, covariates=none, learner='auto', seed=0) %}
+{% macro fit(pretest, unit=none, outcome=none, covariates=none, learner='auto', seed=0, degree=1) %}
 {% do mlstrat.require_plugin('fit', ['table']) %}
 {% do mlstrat.seed_prefix(seed) %}
 with mlstrat_pretest as (select * from {{ pretest }} as t)
@@ -17,6 +17,9 @@ select
         covariates := [{% for name in mlstrat.name_list('covariates', covariates) %}{{ mlstrat.literal(name) }}, {% endfor %}],
         {% endif %}
         learner := {{ mlstrat.literal(learner | string) }},
+        {% if degree != 1 %}
+        degree := {{ degree if degree is integer else mlstrat.literal(degree | string) }},
+        {% endif %}
         seed := {{ seed if seed is integer else mlstrat.literal(seed) }}
     ) as description
 {% endmacro %}

@@ -2,8 +2,10 @@
 
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +14,18 @@ from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNetCV, LinearRegression, RidgeCV
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.kernels.runtime import CORES, on_all_cores
 from mlstrat_sql.learning.estimators import LINEAR_MODELS, Learned, require_storable
-from mlstrat_sql.learning.training import train_linear, train_trees, train_trees_on_ranks
+from mlstrat_sql.learning.predictor import Predictor
+from mlstrat_sql.learning.second_order import LineMaker, train_second_order
+from mlstrat_sql.learning.training import (
+    one_thread,
+    train_linear,
+    train_trees,
+    train_trees_on_ranks,
+)
 from mlstrat_sql.learning.trees import Floats
 
 Trainer = Callable[[Floats, Floats, int], Learned]  # Of features, the outcome and a seed.
@@ -37,26 +45,52 @@ class Trained(NamedTuple):
     r2: float
 
 
-def require_learner(learner: Any) -> None:
+def require_learner(learner: Any, degree: int = 1) -> None:
     if not isinstance(learner, str):
         require_storable(learner)
     elif learner not in NAMES:
         raise InputError(f"There is no learner {learner!r}. {nearest(learner, NAMES)}")
+    if isinstance(degree, bool) or not isinstance(degree, Integral) or degree not in (1, 2):
+        raise InputError(f"degree is 1 or 2, not {degree!r}.")
+    if degree == 2 and not (isinstance(learner, str) and learner in LINES):
+        raise InputError(
+            f"degree=2 is for the learners {', '.join(LINES)}. Name one of them, or leave degree "
+            "out: trees find interactions themselves."
+        )
 
 
-def train(learner: Any, features: Floats, outcome: Floats, seed: int) -> Trained:
+def train(learner: Any, features: Floats, outcome: Floats, seed: int, degree: int = 1) -> Trained:
     """The units must come in random order, because folds are cut by position."""
-    # How BLAS rounds depends on its number of threads.
-    with _ONE_FIT_AT_A_TIME, threadpool_limits(1, user_api="blas"), warnings.catch_warnings():
+    with fitting(learner):
         if not isinstance(learner, str):
             trainer = partial(_users_own, learner)
             learned, held_out = _cross_validated(trainer, features, outcome, seed)
             return Trained(type(learner).__name__, learned, _r2(outcome, held_out))
-        # A path's weakest penalties may not converge; cross-validation judges them as they are.
-        warnings.simplefilter("ignore", ConvergenceWarning)
         names = _candidates(features) if learner == "auto" else [learner]
-        fits = [_built_in(name, features, outcome, seed) for name in names]
+        fits = [_built_in(name, degree, features, outcome, seed) for name in names]
         return max(fits, key=lambda trained: trained.r2)
+
+
+def train_untested(
+    learner: Any, features: Floats, outcome: Floats, seed: int, degree: int
+) -> Predictor:
+    """The predictor of `train`, without the work that only its R² takes. Call it in `fitting`."""
+    if not isinstance(learner, str):
+        return _users_own(learner, features, outcome, seed).predictor
+    name = _candidates(features)[-1] if learner == "auto" else learner
+    centre, spread = float(outcome.mean()), float(outcome.std())
+    learned = _trainer(name, degree)(features, (outcome - centre) / spread, seed)
+    return learned.predictor.rescaled(spread, centre)
+
+
+@contextmanager
+def fitting(learner: Any) -> Iterator[None]:
+    # How BLAS rounds depends on its number of threads.
+    with _ONE_FIT_AT_A_TIME, one_thread("blas"), warnings.catch_warnings():
+        if isinstance(learner, str):
+            # A path's weakest penalties may not converge; cross-validation judges them as they are.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
 
 
 def _candidates(features: Floats) -> list[str]:
@@ -65,26 +99,38 @@ def _candidates(features: Floats) -> list[str]:
     return ["forest", "boosting"] if features.size <= LARGEST_AUTO_FOREST else ["boosting"]
 
 
-def _built_in(name: str, features: Floats, outcome: Floats, seed: int) -> Trained:
+def _built_in(name: str, degree: int, features: Floats, outcome: Floats, seed: int) -> Trained:
     # scikit-learn's tolerances are absolute, so it gets an outcome of unit variance.
     centre, spread = float(outcome.mean()), float(outcome.std())
     standard = (outcome - centre) / spread
-    (predictor, gains), held_out = LEARNERS[name](features, standard, seed)
+    if name == "forest":
+        forest = _papers_forest(features, seed).set_params(oob_score=True)
+        predictor, gains = train_trees_on_ranks(forest, features, standard)
+        held_out = forest.oob_prediction_
+    else:
+        trainer = _trainer(name, degree)
+        (predictor, gains), held_out = _cross_validated(trainer, features, standard, seed)
     learned = Learned(predictor.rescaled(spread, centre), gains)
     return Trained(name, learned, _r2(standard, held_out))
 
 
-def _forest(features: Floats, outcome: Floats, seed: int) -> tuple[Learned, Floats]:
+def _trainer(name: str, degree: int) -> Trainer:
+    return partial(_line, LINES[name], degree) if name in LINES else TREES[name]
+
+
+def _papers_forest(features: Floats, seed: int) -> RandomForestRegressor:
     """The regression defaults of R's randomForest, with fewer trees where each is large."""
-    forest = RandomForestRegressor(
-        n_estimators=min(max(2_000_000 // len(outcome), 100), 500),
+    return RandomForestRegressor(
+        n_estimators=min(max(2_000_000 // features.shape[1], 100), 500),
         max_features=max(len(features) // 3, 1),
         min_samples_split=6,
-        oob_score=True,
         n_jobs=CORES,
         random_state=seed,
     )
-    return train_trees_on_ranks(forest, features, outcome), forest.oob_prediction_
+
+
+def _forest(features: Floats, outcome: Floats, seed: int) -> Learned:
+    return train_trees_on_ranks(_papers_forest(features, seed), features, outcome)
 
 
 def _boosting(features: Floats, outcome: Floats, seed: int) -> Learned:
@@ -100,25 +146,19 @@ def _boosting(features: Floats, outcome: Floats, seed: int) -> Learned:
     return train_trees_on_ranks(boosting, features, outcome)
 
 
-def _elastic_net(l1_ratio: float, features: Floats, outcome: Floats, seed: int) -> Learned:
+def _line(
+    estimator: LineMaker, degree: int, features: Floats, outcome: Floats, seed: int
+) -> Learned:
+    if degree == 2:
+        return train_second_order(estimator, features, outcome)
+    return train_linear(estimator(*features.shape), features, outcome, scale=True)
+
+
+def _elastic_net(l1_ratio: float, width: int, rows: int) -> ElasticNetCV:
     # On standardised data, a penalty of 1 / l1_ratio sets every slope to zero.
-    weakest = 0.01 if len(features) > len(outcome) else min(0.001, 0.1 / len(outcome) ** 0.5)
-    net = ElasticNetCV(
-        l1_ratio=l1_ratio,
-        alphas=np.geomspace(1, weakest, 30) / l1_ratio,
-        cv=FOLDS,
-        tol=1e-3,
-    )
-    return train_linear(net, features, outcome, scale=True)
-
-
-def _ridge(features: Floats, outcome: Floats, seed: int) -> Learned:
-    ridge = RidgeCV(alphas=len(outcome) * np.geomspace(1e-6, 1e3, 28))
-    return train_linear(ridge, features, outcome, scale=True)
-
-
-def _ols(features: Floats, outcome: Floats, seed: int) -> Learned:
-    return train_linear(LinearRegression(), features, outcome, scale=True)
+    weakest = 0.01 if width > rows else min(0.001, 0.1 / rows**0.5)
+    alphas = np.geomspace(1, weakest, 30) / l1_ratio
+    return ElasticNetCV(l1_ratio=l1_ratio, alphas=alphas, cv=FOLDS, tol=1e-3)
 
 
 def _users_own(template: Any, features: Floats, outcome: Floats, seed: int) -> Learned:
@@ -143,7 +183,7 @@ def _cross_validated(
 
     def fit_without(rows: NDArray[np.bool_]) -> Learned:
         # The fits run side by side, each on one thread whatever the machine.
-        with threadpool_limits(1, user_api="openmp"):
+        with one_thread("openmp"):
             learned = trainer(features.compress(~rows, axis=1), outcome[~rows], seed)
         held_out[rows] = learned.predictor.predict(features.compress(rows, axis=1))
         return learned
@@ -159,12 +199,11 @@ def _r2(outcome: Floats, held_out: Floats) -> float:
     return float(1 - residual / np.sum((outcome - outcome.mean())[tested] ** 2))
 
 
-LEARNERS: dict[str, Callable[[Floats, Floats, int], tuple[Learned, Floats]]] = {
-    "forest": _forest,
-    "boosting": partial(_cross_validated, _boosting),
-    "lasso": partial(_cross_validated, partial(_elastic_net, 1.0)),
-    "ridge": partial(_cross_validated, _ridge),
-    "elastic_net": partial(_cross_validated, partial(_elastic_net, 0.5)),
-    "ols": partial(_cross_validated, _ols),
+TREES: dict[str, Trainer] = {"forest": _forest, "boosting": _boosting}
+LINES: dict[str, LineMaker] = {
+    "lasso": partial(_elastic_net, 1.0),
+    "ridge": lambda width, rows: RidgeCV(alphas=rows * np.geomspace(1e-6, 1e3, 28)),
+    "elastic_net": partial(_elastic_net, 0.5),
+    "ols": lambda width, rows: LinearRegression(),
 }
-NAMES = ["auto", *LEARNERS]
+NAMES = ["auto", *TREES, *LINES]

@@ -4,12 +4,14 @@ Each function adapts the features, fits, and folds the adaptation back into the 
 that scoring needs no such step. Features come with one row for each feature.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.utils import get_tags
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from mlstrat_sql.learning.estimators import Learned, export
 from mlstrat_sql.learning.predictor import Predictor
@@ -18,10 +20,26 @@ from mlstrat_sql.learning.trees import Floats, Trees
 LARGEST = 1e30  # Stands in for infinity; sums of it still fit in float32.
 
 
+_THREAD_POOLS = ThreadpoolController()  # Finding them takes longer than a small fit.
+
+
+def one_thread(library: str) -> AbstractContextManager[None]:
+    """A limit on "blas" holds for the process, and one on "openmp" for the calling thread."""
+    limit: AbstractContextManager[None] = _THREAD_POOLS.select(user_api=library).limit(limits=1)
+    return limit
+
+
+def known_means(features: Floats) -> Floats:
+    """Each feature's mean over its finite values, or zero if it has none."""
+    known = np.isfinite(features)
+    means: Floats = np.sum(features, axis=1, where=known) / known.sum(axis=1).clip(1)
+    return means
+
+
 def train_linear(estimator: Any, features: Floats, outcome: Floats, *, scale: bool) -> Learned:
     """A missing or infinite value takes its feature's mean, and an indicator of its own."""
     known = np.isfinite(features)
-    means = np.sum(features, axis=1, where=known) / known.sum(axis=1).clip(1)
+    means = known_means(features)
     gappy = np.flatnonzero(~known.all(axis=1))
     design = np.vstack([np.where(known, features, means[:, None]), ~known[gappy]])
     centres, spreads = design.mean(axis=1), design.std(axis=1)

@@ -29,17 +29,19 @@ def fit(
     outcome: str,
     covariates: str | Sequence[str] | None = None,
     learner: Any = "auto",
+    degree: int = 1,
     seed: int | str = 0,
 ) -> Model:
     """Learn a model of `outcome` from a table with one row for each `unit`.
 
     `covariates` defaults to all other columns, less those from the horizon of a `unit_table`.
     `learner` is `auto`, `forest`, `boosting`, `lasso`, `ridge`, `elastic_net`, `ols` or a
-    scikit-learn regressor, which is cloned. The same rows in any order give the same model.
+    scikit-learn regressor, which is cloned. `degree=2` gives the last four the squares and
+    products of the features too. The same rows in any order give the same model.
     """
     from mlstrat_sql.learning.learners import require_learner, train
 
-    require_learner(learner)
+    require_learner(learner, degree)
     random_state = _random_state(seed)
     source = open_table(pretest)
     unit, outcome = source.column(unit), source.column(outcome)
@@ -61,7 +63,7 @@ def fit(
     described = describe(columns)
     features, target = _in_canonical_order(encode(described, columns), random_state)
     _check_variation(frame.get_column(outcome), features, target)
-    name, (predictor, gains), r2 = train(learner, features, target, random_state)
+    name, (predictor, gains), r2 = train(learner, features, target, random_state, degree)
     return Model(Contents.of(name, described[:-1], predictor, gains, r2))
 
 

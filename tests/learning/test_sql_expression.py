@@ -3,6 +3,7 @@
 import re
 import time
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -37,7 +38,9 @@ def people(customers):
 @pytest.fixture(scope="module")
 def models(people):
     learners = ["ridge", "boosting", ExtraTreesRegressor(3, max_depth=12)]
-    return [mls.fit(people, unit="user_id", outcome="spend", learner=name) for name in learners]
+    fit = partial(mls.fit, people, unit="user_id", outcome="spend")
+    curved = fit(learner="ridge", degree=2, covariates=["visits", "ratio", "city", "born"])
+    return [*(fit(learner=name) for name in learners), curved]
 
 
 def scores(warehouse, model, frame):

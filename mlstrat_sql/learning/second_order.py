@@ -1,0 +1,77 @@
+"""A linear learner on the features, their squares and their products."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.estimators import Learned
+from mlstrat_sql.learning.terms import Factors, Terms
+from mlstrat_sql.learning.training import known_means, train_linear
+from mlstrat_sql.learning.trees import Floats
+
+LineMaker = Callable[[int, int], Any]  # An estimator for so many features and rows.
+
+MAX_PRODUCTS = 10_000
+MAX_CELLS = 50_000_000  # Rows times products.
+
+
+def train_second_order(estimator: LineMaker, features: Floats, outcome: Floats) -> Learned:
+    """Products are of centred features, so that no feature's origin or unit matters."""
+    width = len(features)
+    factors = _centred(features)
+    values = factors.values(features)
+    first, second = _informative_pairs(values)
+    spreads = values.std(axis=1)
+    scales = 1 / (spreads[first] * spreads[second])
+    products = values[first] * values[second] * scales[:, None]
+    design = np.vstack([features, products])
+    line, gains = train_linear(estimator(*design.shape), design, outcome, scale=True)
+    assert gains is not None
+    predictor = replace(
+        line,
+        slopes=line.slopes[:width],
+        fallbacks=line.fallbacks[:width],
+        terms=Terms.of(factors, first, second, line.slopes[width:] * scales),
+    )
+    halves = np.bincount(np.append(first, second), np.tile(gains[width:] / 2, 2), width)
+    return Learned(predictor, gains[:width] + halves)
+
+
+def _centred(features: Floats) -> Factors:
+    width = len(features)
+    unbounded = np.full(width, np.inf)
+    source = np.arange(width, dtype=np.int32)
+    return Factors(source, -unbounded, unbounded, known_means(features), np.zeros(width))
+
+
+def _informative_pairs(values: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The pairs of rows whose product is not itself a line in the two.
+
+    It is one for two-valued rows that lack one of their four combinations: an indicator with
+    itself, or with another of the same text.
+    """
+    rows = values.shape[1]
+    lowest, highest = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
+    varies = (lowest < highest).ravel() & (values.std(axis=1) > 0)
+    two_valued = ((values == lowest) | (values == highest)).all(axis=1)
+    informative = np.triu(np.outer(varies, varies))
+    high = (values == highest)[two_valued].astype(np.float64)
+    both, each = high @ high.T, high.sum(axis=1)
+    informative[np.ix_(two_valued, two_valued)] &= (
+        (both > 0)
+        & (both < np.minimum.outer(each, each))
+        & (np.add.outer(each, each) - both < rows)
+    )
+    count = int(informative.sum())
+    if count > MAX_PRODUCTS or count * rows > MAX_CELLS:
+        raise InputError(
+            f"degree=2 would add {count:,} squares and products to each of {rows:,} rows. It takes "
+            f"at most {MAX_PRODUCTS:,}, and {MAX_CELLS:,} values in all. List fewer covariates, "
+            "or use learner='auto', whose trees find interactions."
+        )
+    first, second = np.nonzero(informative)
+    return first, second
