@@ -1,16 +1,14 @@
 """Table arguments, which next to a warehouse may also be the names of its tables."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from mlstrat_sql.engines import Engine
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.experiments.stores import Store
+from mlstrat_sql.sql.render import table_relation
 from mlstrat_sql.tables import Source, TableLike, WarehouseSource, open_table
-
-_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^.]+)')
 
 
 class NamedSource(WarehouseSource):
@@ -25,10 +23,7 @@ def find_table(store: Store, table: TableLike) -> Source:
     """Text is a path if there is such a file, with a suffix, and otherwise a table's name."""
     if not isinstance(table, str) or _is_file(table):
         return open_table(table)
-    parts = [quoted.replace('""', '"') or bare for quoted, bare in _NAME_PART.findall(table)]
-    if not parts:
-        raise InputError(f"{table!r} is not the name of a table. Give a name, a path or a table.")
-    relation = ".".join(map(store.engine.quote, parts))
+    relation = table_relation(table, store.engine.dialect)
     try:
         return NamedSource(store.engine, relation, list(store.column_types(relation)), table)
     except store.missing_table_errors as error:

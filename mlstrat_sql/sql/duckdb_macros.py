@@ -4,13 +4,13 @@ from functools import cache
 
 from mlstrat_sql.sql.compiler import compile_macro, definition
 from mlstrat_sql.sql.package import OPERATIONS
-from mlstrat_sql.sql.render import render
+from mlstrat_sql.sql.render import NAME_PART, QUOTED_PART, render
 from mlstrat_sql.sql.symbols import Sql, code
 
-# A table's name as SQL would read it, with every part quoted so that it can only be a name.
-TABLE_NAME = """array_to_string(list_transform(
-    regexp_extract_all({name}, '"(?:[^"]|"")+"|[^.]+'),
-    lambda part: CASE WHEN regexp_full_match(part, '"(?:[^"]|"")+"') THEN part
+# What table_relation does, for a name that is known only when the macro is called.
+TABLE_NAME = f"""array_to_string(list_transform(
+    regexp_extract_all({{name}}, '{NAME_PART}'),
+    lambda part: CASE WHEN regexp_full_match(part, '{QUOTED_PART}') THEN part
         ELSE '"' || replace(part, '"', '""') || '"' END
 ), '.')"""
 

@@ -1,5 +1,6 @@
 """Renders the macros in plain Jinja, with the few parts of dbt's context that they use."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from types import SimpleNamespace
@@ -7,6 +8,10 @@ from typing import Any, NoReturn
 
 from mlstrat_sql.errors import MARK, InputError, nearest
 from mlstrat_sql.sql.package import ENVIRONMENT, OPERATIONS, dispatch, macro_sources
+
+# The parts of a table's name lie between dots, unless they are in double quotes.
+QUOTED_PART = '"(?:[^"]|"")+"'
+NAME_PART = f"{QUOTED_PART}|[^.]+"
 
 
 def evaluate(macro: str, /, *arguments: object, dialect: str = "duckdb", **keywords: object) -> Any:
@@ -23,8 +28,19 @@ def to_sql(operation: str, /, *tables: str, dialect: str = "duckdb", **arguments
     """The plain SQL of an operation on the table of this name, or the two of `unit_table`."""
     if operation not in OPERATIONS:
         raise InputError(f"There is no SQL operation {operation}. {nearest(operation, OPERATIONS)}")
-    relations = (render("quote", table, dialect=dialect) for table in tables)
+    relations = (table_relation(table, dialect) for table in tables)
     return render(operation, *relations, dialect=dialect, **arguments)
+
+
+def table_relation(name: str, dialect: str) -> str:
+    """A table's name, such as shop.users, with every part quoted so that it can only be a name."""
+    parts = [
+        part[1:-1].replace('""', '"') if re.fullmatch(QUOTED_PART, part) else part
+        for part in re.findall(NAME_PART, name)
+    ]
+    if not parts:
+        raise InputError(f"{name!r} is not the name of a table.")
+    return ".".join(render("quote", part, dialect=dialect) for part in parts)
 
 
 class _ReturnError(Exception):

@@ -1,5 +1,6 @@
 import duckdb
 import pytest
+from plain_sql import macro_call
 from polars.testing import assert_frame_equal
 from servers import create_table
 
@@ -74,3 +75,14 @@ def test_refusals_and_dropping(duck, users):
             duck.sql(query)
     assert duck.sql("FROM mlstrat_assignments('b')").height == users.height
     assert duck.sql("SELECT name FROM mlstrat.experiments").item() == "b"
+
+
+@pytest.mark.parametrize("name", ["shop.users", 'shop."a.""b"', "memory.shop.two words"])
+def test_a_table_name_means_the_same_everywhere(duck, name):
+    duck.sql("CREATE SCHEMA shop")
+    for size, table in enumerate(["users", '"a.""b"', '"two words"'], 4):
+        duck.sql(f"CREATE TABLE shop.{table} AS SELECT range AS id FROM range({size})")
+    arguments = {"unit": "id", "seed": "a", "score": None}
+    plan = duck.sql(f"FROM {macro_call('assign', name, arguments)}").sort("id")
+    assert_frame_equal(duck.sql(mls.to_sql("assign", name, **arguments)).sort("id"), plan)
+    assert duck.design("a", cohort=name, **arguments).assignments.count().execute() == plan.height
