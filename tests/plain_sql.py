@@ -40,3 +40,4 @@ class PlainSql:
     assign = partialmethod(run, "assign")
     analyze = partialmethod(run, "analyze")
     randomization_test = partialmethod(run, "randomization_test")
+    check = partialmethod(run, "check")

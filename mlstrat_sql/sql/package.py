@@ -16,7 +16,7 @@ _FOLDER = next(
 _DEFINITION = re.compile(r"\{%-? macro (\w+)\(.*?\{%-? endmacro -?%\}", re.DOTALL)
 
 # The macros that users call. Their tables come first, and are the arguments without a default.
-OPERATIONS = ("unit_table", "assign", "analyze", "randomization_test")
+OPERATIONS = ("unit_table", "assign", "analyze", "randomization_test", "check")
 
 ENVIRONMENT = jinja2.Environment(
     extensions=["jinja2.ext.do"],

@@ -7,9 +7,7 @@
    each arm has in each `block`. A cluster is one unit. #}
 {% macro arm_count_steps(table, design, arm, block, cluster) %}
 planned as (
-    {% for name in design.arms %}
-    {{ '' if loop.first else 'union all ' }}select {{ mlstrat.text(mlstrat.literal(name)) }} as arm, {{ design.weights[loop.index0] }} as weight
-    {% endfor %}
+{{ mlstrat.listed_arms(design) }}
 ),
 counted as (
     select block, arm, {{ 'count(*)' if cluster is none else 'count(distinct cluster_id)' }} as units

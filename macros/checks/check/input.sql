@@ -1,0 +1,108 @@
+{# The arguments of check, checked and completed. Each metric (an outcome) and each covariate or
+   score (a predictor) is a variable: its `item` number, the user's `name` and the query's `column`. #}
+{% macro check_arguments(unit, metrics, arm, control, block, score, covariates, cluster, missing, alpha) %}
+    {% set metrics = mlstrat.name_list('metrics', metrics) %}
+    {% set score = mlstrat.optional_column_name('score', score) %}
+    {% set listed = [] if score is none else [score] %}
+    {% if covariates is mapping %}
+        {% for metric in covariates.keys() %}{% do listed.extend(mlstrat.name_list('covariates', covariates.get(metric))) %}{% endfor %}
+    {% else %}
+        {% do listed.extend(mlstrat.name_list('covariates', covariates)) %}
+    {% endif %}
+    {% set outcomes = [] %}
+    {% for name in metrics %}
+        {% do outcomes.append({'item': loop.index, 'name': name, 'column': 'y' ~ loop.index}) %}
+    {% endfor %}
+    {% set predictors = [] %}
+    {% for name in listed %}
+        {% if listed.index(name) == loop.index0 %}
+            {% do predictors.append({'item': metrics | length + loop.index, 'name': name, 'column': 'x' ~ loop.index}) %}
+        {% endif %}
+    {% endfor %}
+    {% if outcomes | length > 200 or predictors | length > 200 %}
+        {% do mlstrat.refuse('check takes at most 200 metrics and 200 covariates. Check them in parts.') %}
+    {% endif %}
+    {% if control is none %}
+        {% do mlstrat.refuse('control must be the label of the control arm.') %}
+    {% endif %}
+    {% set arm = mlstrat.column_name('arm', arm) %}
+    {{ return({
+        'unit': mlstrat.column_name('unit', unit),
+        'arm': arm,
+        'control': mlstrat.literal(mlstrat.as_text(control)),
+        'block': mlstrat.optional_column_name('block', block),
+        'score': score,
+        'cluster': mlstrat.optional_column_name('cluster', cluster),
+        'missing': mlstrat.one_of('missing', missing, ['error', 'zero', 'attrition']),
+        'alpha': mlstrat.level(alpha),
+        'outcomes': outcomes,
+        'predictors': predictors,
+        'is_stored': arm == 'assigned_arm'
+    }) }}
+{% endmacro %}
+
+{# From the user's table to `members`, its rows that have an arm, and to their counts.
+
+   A variable is a number there, or else has a `_category`: its text, or the fact that it is NULL.
+   Those who joined a cluster in a later wave were measured under treatment, and have neither. #}
+{% macro check_input_steps(data, checked, plan) %}
+{% set clustered = checked.cluster is not none %}
+{% set dated = mlstrat.with_number('source', 'wave') if clustered else 'source' %}
+source {{ mlstrat.as_inlined() }} (
+    select * from {{ data }} as t
+),
+input {{ mlstrat.as_materialized() }} (
+    select
+        {% for variable in checked.outcomes + checked.predictors %}
+        t.{{ mlstrat.quote(variable.name) }} as {{ variable.column }},
+        {% endfor %}
+        {% if clustered %}
+        t.{{ mlstrat.quote(checked.cluster) }} as cluster_id,
+        coalesce(t.mlstrat_wave, 0) as wave,
+        {% endif %}
+        {{ 't.assigned_probability' if checked.is_stored else mlstrat.double('null') if plan.has_weights else 't.mlstrat_probability' }} as probability,
+        {{ '1' if checked.block is none else 't.' ~ mlstrat.quote(checked.block) }} as block,
+        {{ mlstrat.label('t.' ~ mlstrat.quote(checked.arm)) }} as arm,
+        t.{{ mlstrat.quote(checked.unit) }} as unit
+    from {{ dated if checked.is_stored or plan.has_weights else mlstrat.with_number(dated, 'probability') }} as t
+),
+members {{ mlstrat.as_materialized() if clustered else mlstrat.as_inlined() }} (
+    select
+        {% for y in checked.outcomes %}
+        case when {{ mlstrat.is_ordinary_number(y.column) }} then {{ mlstrat.number(y.column) }} end as {{ y.column }},
+        case when {{ y.column }} is null then ' is NULL' end as {{ y.column }}_category,
+        {% endfor %}
+        {% for x in checked.predictors %}
+        case when is_founder and {{ mlstrat.is_ordinary_number(x.column) }} then {{ mlstrat.number(x.column) }} end as {{ x.column }},
+        case when is_founder and ({{ x.column }} is null or not {{ mlstrat.is_numeric(x.column) }}) then coalesce(' = ' || {{ mlstrat.text(x.column) }}, ' is NULL') end as {{ x.column }}_category,
+        {% endfor %}
+        {{ 'cluster_id, ' if clustered else '' }}block, arm, probability, is_founder
+    from (select *, {{ 'wave = min(wave) over (partition by cluster_id)' if clustered else 'true' }} as is_founder from input) as dated
+    where arm is not null
+),
+counted {{ mlstrat.as_materialized() }} (
+    select block, arm, {{ 'count(distinct cluster_id)' if clustered else 'count(*)' }} as units, min(probability) as lowest, max(probability) as highest
+    from members
+    group by block, arm
+),
+block_sizes {{ mlstrat.as_materialized() }} (
+    select block, {{ mlstrat.double('sum(units)') }} as units, count(*) as arms from counted group by block
+),
+{# Where no row has the control, the other arms are compared with the first. #}
+arms {{ mlstrat.as_materialized() }} (
+    select
+        arm,
+        case when min(lowest) = max(highest) and min(lowest) > 0 and max(highest) < 1 then max(highest) end as probability,
+        row_number() over (order by case when arm = {{ checked.control }} then 0 else 1 end, arm) = 1 as is_control
+    from counted
+    group by arm
+),
+{% set too_many_arms %}
+    select {{ mlstrat.literal(checked.arm ~ ' has more than 100 labels. Set arm to the column that holds the arms.') }} as message
+    from arms
+    having count(*) > 100
+{%- endset %}
+{{ mlstrat.guard_step('guard', [too_many_arms]) }}
+{%- endmacro %}
+
+{% macro is_ordinary_number(column) %}({{ mlstrat.is_numeric(column) }} and abs({{ mlstrat.number(column) }}) <= 1e60){% endmacro %}
