@@ -3,9 +3,7 @@
 {% macro check_pretest(pretest, unit, outcome) %}
 {% set unit = mlstrat.column_name('unit', unit) %}
 {% set outcome = mlstrat.column_name('outcome', outcome) %}
-{% set rules = mlstrat.number_rules('outcome', outcome) + [
-    mlstrat.rule('outcome is null', outcome ~ ' is NULL', 'If NULL means zero, fill it in; if it means not observed, remove those rows.')
-] %}
+{% set rules = mlstrat.outcome_rules('outcome', outcome) %}
 with input as (
     select t.{{ mlstrat.quote(unit) }} as unit, t.{{ mlstrat.quote(outcome) }} as outcome
     from {{ pretest }} as t

@@ -1,0 +1,1 @@
+"""What an experiment would find, from rehearsals on its pretest table."""

@@ -1,0 +1,149 @@
+"""The pretest table, as the units or clusters that a rehearsal draws from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.operations.fit import MAX_CELLS, MAX_ROWS, fit
+from mlstrat_sql.progress import progress
+from mlstrat_sql.tables import Source
+
+Integers = NDArray[np.int64]
+
+FEWEST_UNITS = 20
+FOLDS = 5
+ROWS_FOR_TWO_FOLDS = 100_000  # Half of these teach a model nearly as much as all.
+
+
+@dataclass(frozen=True)
+class History:
+    """One entry for each unit or cluster, which holds its members' totals."""
+
+    outcome: Floats
+    base: Floats  # What the outcome is divided by: a ratio's denominator, or else the people.
+    people: Floats
+    score: Floats
+    covariates: Floats  # A row for each.
+    group: Integers
+    is_binary: bool
+    is_plain_mean: bool
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.outcome.sum() / self.base.sum())
+
+    @property
+    def cluster_size(self) -> float:
+        return float(self.people.mean())
+
+
+def read_history(
+    source: Source,
+    design: Mapping[str, Any],
+    outcomes: Sequence[str],
+    adjust_for: Sequence[str],
+    learning: Mapping[str, Any] | None,
+    random: np.random.Generator,
+) -> tuple[History, int]:
+    """With the table's number of rows, of which a very large table gives only a sample.
+
+    `outcomes` is the outcome, or a numerator and a denominator. `learning` has the arguments of
+    `fit`, where the score is to be learned.
+    """
+    unit, cluster, score = design["unit"], design["cluster"], design["score"]
+    checked = list(filter(None, [unit, cluster, score, *outcomes, *adjust_for, *design["within"]]))
+    roles = {"design": design, "outcomes": outcomes, "covariates": adjust_for}
+    total = source.query("check_history", checked, **roles).item()
+    columns = list(dict.fromkeys([*checked, *(learning["covariates"] if learning else ())]))
+    share = min(MAX_ROWS, MAX_CELLS // len(columns)) / total
+    sample = {"unit": cluster or unit, "columns": columns, "share": share, "seed": 0}
+    rows = source.frame(columns) if share >= 1 else source.query("sample_units", columns, **sample)
+    rows = rows[_codes(rows, [unit]).argsort()]
+
+    member_of = _codes(rows, [cluster or unit])
+    count = int(member_of.max(initial=-1)) + 1
+    if count < FEWEST_UNITS:
+        raise InputError(
+            f"The pretest table has {count} {'clusters' if cluster else 'rows'}, and it takes at "
+            f"least {FEWEST_UNITS} to tell how much the outcome varies. Use more history."
+        )
+    member_of = random.permutation(count)[member_of]  # This breaks ties, and deals the folds.
+
+    def totals(values: Floats) -> Floats:
+        return np.bincount(member_of, values)
+
+    outcome, *denominator = (_numbers(rows, name) for name in outcomes)
+    base = denominator[0] if denominator else np.ones(rows.height)
+    _require_variation(totals(outcome), totals(base), outcomes)
+    if learning is not None:
+        scores = out_of_fold_scores(rows, member_of, learning)
+    else:
+        scores = np.zeros(rows.height) if score is None else _numbers(rows, score)
+    group = np.zeros(count, np.int64)
+    if design["within"]:
+        group[member_of] = _codes(rows, design["within"])
+    covariates = [totals(_standardized(_numbers(rows, name))) for name in adjust_for]
+    history = History(
+        outcome=totals(outcome),
+        base=totals(base),
+        people=totals(np.ones(rows.height)),
+        score=totals(_standardized(scores)),
+        covariates=np.reshape(covariates, (len(adjust_for), count)),
+        group=group,
+        is_binary=not denominator and bool(np.isin(outcome, (0, 1)).all()),
+        is_plain_mean=not denominator and not cluster,
+    )
+    return history, total
+
+
+def out_of_fold_scores(
+    rows: pl.DataFrame, member_of: Integers, learning: Mapping[str, Any]
+) -> Floats:
+    """Each row's score, from a model that saw neither it nor its cluster."""
+    folds = 2 if rows.height >= ROWS_FOR_TWO_FOLDS else FOLDS
+    outcome, scores = _numbers(rows, learning["outcome"]), np.empty(rows.height)
+    for fold in progress(range(folds), "Scoring the pretest"):
+        held_out = member_of % folds == fold
+        model = fit(rows.filter(~held_out), **learning)
+        # The other folds' mean is low where this one's is high, which would pass for signal.
+        scores[held_out] = model.predict(rows.filter(held_out)) - outcome[~held_out].mean()
+    return scores
+
+
+def _codes(rows: pl.DataFrame, names: Sequence[str]) -> Integers:
+    """Numbers the distinct rows from 0, in an order that is the same on every engine."""
+    labels = {str(place): rows[name].cast(pl.String) for place, name in enumerate(names)}
+    ranks = pl.DataFrame(labels).select(pl.struct(pl.all()).rank("dense")).to_series()
+    return ranks.to_numpy().astype(np.int64) - 1
+
+
+def _numbers(rows: pl.DataFrame, name: str) -> Floats:
+    return rows[name].cast(pl.Float64).to_numpy()
+
+
+def _standardized(values: Floats) -> Floats:
+    """As in the analysis, a NULL takes the mean."""
+    known = values[~np.isnan(values)]
+    if len(known) == 0 or known.min() == known.max():
+        return np.zeros(len(values))
+    return np.nan_to_num((values - known.mean()) / known.std())
+
+
+def _require_variation(outcome: Floats, base: Floats, names: Sequence[str]) -> None:
+    if base.min() < 0 or base.max() == 0:
+        raise InputError(
+            f"The denominator {names[-1]} is negative somewhere, or zero everywhere. "
+            "Divide by a count or an amount."
+        )
+    if np.abs(outcome - outcome.sum() / base.sum() * base).max() <= 1e-13 * np.abs(outcome).max():
+        raise InputError(
+            f"{' / '.join(names)} does not vary in the pretest table, so it says nothing about "
+            "the noise to expect. Choose another outcome, or a longer period."
+        )
