@@ -11,6 +11,7 @@ import polars as pl
 from mlstrat_sql.engines import Engine, engine_of, unsupported
 from mlstrat_sql.engines.duckdb import DuckDB, open_database
 from mlstrat_sql.engines.duckdb_models import load_model, register_model_functions, save_model
+from mlstrat_sql.engines.duckdb_planning import register_planning_functions
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.experiments.catalog import Catalog
 from mlstrat_sql.experiments.duckdb_functions import register_experiment_functions
@@ -63,6 +64,7 @@ class Warehouse(Catalog):
             engine.connection.execute(macro_definitions(temporary=True))
             engine.connection.execute(experiment_macros(temporary=True))
             register_model_functions(engine.connection)
+            register_planning_functions(engine.connection)
             register_experiment_functions(engine.connection)
 
     @property

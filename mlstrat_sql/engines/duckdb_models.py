@@ -20,6 +20,7 @@ from mlstrat_sql.operations.fit import fit
 
 __all__ = [
     "called_from_sql",
+    "listed_rows",
     "load_model",
     "register_functions",
     "register_model_functions",
@@ -30,13 +31,14 @@ __all__ = [
 # uncommitted rows. The ids tell predict when a new query has begun and must look its model up.
 MACROS = """
 CREATE OR REPLACE TEMP MACRO mlstrat_fit(
-    name, pretest, unit := NULL, outcome := NULL, covariates := NULL, learner := 'auto', seed := 0
+    name, pretest, unit := NULL, outcome := NULL, covariates := NULL, learner := 'auto',
+    seed := 0, degree := 1
 ) AS (
     SELECT _mlstrat_fit_{key}(
         '{key}',
         current_database(),
         {{'name': name, 'unit': unit, 'outcome': outcome, 'covariates': covariates,
-          'learner': learner, 'seed': seed}},
+          'learner': learner, 'seed': seed, 'degree': degree}},
         mlstrat_rows
     )
     FROM (SELECT list(mlstrat_row) AS mlstrat_rows FROM query_table(pretest) AS mlstrat_row)
@@ -124,8 +126,7 @@ def _fit(key: Any, database: Any, arguments: Any, rows: Any) -> Any:
                 raise InputError(f"mlstrat_fit needs a column's name, as {role} := 'column'.")
         store = ModelStore(context.cursor, database[0].as_py())
         store.require_writable(name)
-        columns = _fields(rows.combine_chunks().flatten())
-        model = fit(pa.table({field: _plain(data) for field, data in columns.items()}), **options)
+        model = fit(listed_rows(rows), **options)
         store.save(name, model)
         return pa.array([f"{name}: {model}"])
 
@@ -158,6 +159,12 @@ def called_from_sql(key: Any) -> Iterator[_Context]:
         if context is None:
             raise InputError("The connection is gone. Keep it until its result has been read.")
         yield context
+
+
+def listed_rows(rows: Any) -> Any:
+    """The Arrow table that reached a function as one list of rows."""
+    columns = _fields(rows.combine_chunks().flatten())
+    return pa.table({field: _plain(data) for field, data in columns.items()})
 
 
 def _score(model: Model, rows: Any) -> Any:

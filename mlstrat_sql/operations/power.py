@@ -26,6 +26,7 @@ RESULT = {
     "effect": pl.Float64,
     "mde_lift": pl.Float64,
     "clusters": pl.Int64,
+    "notes": pl.String,
 }
 MOST_SIZES = 50
 
@@ -42,6 +43,7 @@ def power(
     alpha: float = 0.05,
     covariates: Names | None = None,
     learner: Any = "auto",
+    degree: int = 1,
     score: str | None = "auto",
     adjust_for: Names = (),
     ratios: Mapping[str, Sequence[str]] | None = None,
@@ -63,7 +65,8 @@ def power(
     the covariates of `analyze`. `outcome` may be a name in `ratios`. The other arguments are
     those of `assign` and `analyze`.
     """
-    from mlstrat_sql.planning.history import read_history
+    from mlstrat_sql.learning.learners import require_learner
+    from mlstrat_sql.planning.history import Learning, read_history
     from mlstrat_sql.planning.rehearsal import Rehearsal
     from mlstrat_sql.planning.solving import MOST_UNITS, detectable_effect, needed_units
 
@@ -84,17 +87,16 @@ def power(
     ranked_on = None if learns else columns.one(score)
     planned = evaluate("design", **shared, **blocks, score="score" if learns else ranked_on)
     complete = evaluate("design", **shared, score=None, block_size=None, n_blocks=None, within=[])
-    learning = None
+    learning, inputs = None, []
     if learns:
         inputs = _model_inputs(source, covariates, [planned["unit"], planned["cluster"], *outcomes])
-        learning = {"unit": planned["unit"], "outcome": outcomes[0], "covariates": inputs}
-        learning |= {"learner": learner, "seed": plain(seed)}
-    elif covariates is not None or not (isinstance(learner, str) and learner == "auto"):
+        require_learner(learner, degree)
+        learning = Learning(inputs, learner, degree)
+    elif covariates is not None or learner != "auto" or degree != 1:
         raise InputError(
-            "covariates and learner are for learning a score, so leave them out or leave out "
-            "score. The analysis's covariates go in adjust_for."
+            "covariates, learner and degree are for learning a score, so leave them out or leave "
+            "out score. The analysis's covariates go in adjust_for."
         )
-    inputs = learning["covariates"] if learning else []
     _check_timing(outcomes, [ranked_on, *adjusted, *planned["within"], *inputs])
     reference = _control(planned["arms"], control)
     others = [place for place in range(len(planned["arms"])) if place != reference]
@@ -142,7 +144,7 @@ def power(
                     "clusters": None if cluster is None else units,
                 }
             )
-    return pl.DataFrame(results, schema=RESULT)
+    return pl.DataFrame(results, schema=RESULT).with_columns(notes=pl.lit(history.notes))
 
 
 def _check_targets(effect: object, lift: object, power: object, alpha: float) -> None:
@@ -188,16 +190,22 @@ def _measured(outcome: str, ratios: Mapping[str, Sequence[str]] | None) -> Seque
     parts = ratios.get(outcome) if isinstance(ratios, Mapping) else None
     if not isinstance(parts, list | tuple) or len(parts) != 2:
         raise InputError(
-            f"ratios must map the outcome to two columns: {{{outcome!r}: [numerator, denominator]}}."
+            f"ratios must give the outcome's columns: {{{outcome!r}: [numerator, denominator]}}."
         )
     return parts
 
 
 def _model_inputs(source: Source, covariates: Names | None, roles: list[str | None]) -> list[str]:
-    if covariates is not None:
-        return [source.column(name) for name in _names("covariates", covariates)]
-    left_out = {*roles, *horizon_columns(source.columns)}
-    return [name for name in source.columns if name not in left_out]
+    if covariates is None:
+        left_out = {*roles, *horizon_columns(source.columns)}
+        names = [name for name in source.columns if name not in left_out]
+    else:
+        names = [source.column(name) for name in _names("covariates", covariates)]
+    if not names:
+        raise InputError(
+            "There are no covariates to learn a score from. Give some, or set score to None."
+        )
+    return names
 
 
 def _check_timing(outcomes: Sequence[str], earlier: Sequence[str | None]) -> None:

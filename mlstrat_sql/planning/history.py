@@ -3,23 +3,32 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.refitting import feature_matrix, out_of_fold
 from mlstrat_sql.learning.trees import Floats
-from mlstrat_sql.operations.fit import MAX_CELLS, MAX_ROWS, fit
-from mlstrat_sql.progress import progress
+from mlstrat_sql.operations.fit import MAX_CELLS, MAX_ROWS
 from mlstrat_sql.tables import Source
 
 Integers = NDArray[np.int64]
 
 FEWEST_UNITS = 20
+NOTABLE_DOUBT, SUSPECT_VARIANCE = 0.05, 0.03
 FOLDS = 5
 ROWS_FOR_TWO_FOLDS = 100_000  # Half of these teach a model nearly as much as all.
+
+
+class Learning(NamedTuple):
+    """How the score is learned, as for `fit`."""
+
+    covariates: Sequence[str]
+    learner: Any
+    degree: int
 
 
 @dataclass(frozen=True)
@@ -43,25 +52,43 @@ class History:
     def cluster_size(self) -> float:
         return float(self.people.mean())
 
+    @property
+    def notes(self) -> str:
+        """Why a forecast from this history may not come true."""
+        gaps, notes = self.outcome - self.mean * self.base, []
+        kurtosis = np.mean((gaps / gaps.std()) ** 4)
+        if (doubt := np.sqrt(max(kurtosis - 1, 0) / len(gaps)) / 2) > NOTABLE_DOUBT:
+            notes.append(
+                f"The pretest gives the outcome's spread only to about {doubt:.0%}, and so the "
+                f"detectable effect too, and the size to {2 * doubt:.0%}."
+            )
+        known = np.column_stack([self.people, self.score, *self.covariates])
+        left = gaps - known @ np.linalg.lstsq(known, gaps)[0]
+        if left.var() < SUSPECT_VARIANCE * gaps.var() and len(gaps) > 2 * known.shape[1]:
+            notes.append(
+                "The outcome is predicted almost perfectly. If a covariate was measured along "
+                "with it, these figures are far too good: leave that covariate out."
+            )
+        return " ".join(notes)
+
 
 def read_history(
     source: Source,
     design: Mapping[str, Any],
     outcomes: Sequence[str],
     adjust_for: Sequence[str],
-    learning: Mapping[str, Any] | None,
+    learning: Learning | None,
     random: np.random.Generator,
 ) -> tuple[History, int]:
     """With the table's number of rows, of which a very large table gives only a sample.
 
-    `outcomes` is the outcome, or a numerator and a denominator. `learning` has the arguments of
-    `fit`, where the score is to be learned.
+    `outcomes` is the outcome, or a numerator and a denominator.
     """
     unit, cluster, score = design["unit"], design["cluster"], design["score"]
     checked = list(filter(None, [unit, cluster, score, *outcomes, *adjust_for, *design["within"]]))
     roles = {"design": design, "outcomes": outcomes, "covariates": adjust_for}
     total = source.query("check_history", checked, **roles).item()
-    columns = list(dict.fromkeys([*checked, *(learning["covariates"] if learning else ())]))
+    columns = list(dict.fromkeys([*checked, *(learning.covariates if learning else ())]))
     share = min(MAX_ROWS, MAX_CELLS // len(columns)) / total
     sample = {"unit": cluster or unit, "columns": columns, "share": share, "seed": 0}
     rows = source.frame(columns) if share >= 1 else source.query("sample_units", columns, **sample)
@@ -83,7 +110,7 @@ def read_history(
     base = denominator[0] if denominator else np.ones(rows.height)
     _require_variation(totals(outcome), totals(base), outcomes)
     if learning is not None:
-        scores = out_of_fold_scores(rows, member_of, learning)
+        scores = _unseen_scores(rows, outcome, member_of, learning, int(random.integers(2**32)))
     else:
         scores = np.zeros(rows.height) if score is None else _numbers(rows, score)
     group = np.zeros(count, np.int64)
@@ -103,18 +130,19 @@ def read_history(
     return history, total
 
 
-def out_of_fold_scores(
-    rows: pl.DataFrame, member_of: Integers, learning: Mapping[str, Any]
+def _unseen_scores(
+    rows: pl.DataFrame, outcome: Floats, member_of: Integers, learning: Learning, seed: int
 ) -> Floats:
     """Each row's score, from a model that saw neither it nor its cluster."""
-    folds = 2 if rows.height >= ROWS_FOR_TWO_FOLDS else FOLDS
-    outcome, scores = _numbers(rows, learning["outcome"]), np.empty(rows.height)
-    for fold in progress(range(folds), "Scoring the pretest"):
-        held_out = member_of % folds == fold
-        model = fit(rows.filter(~held_out), **learning)
-        # The other folds' mean is low where this one's is high, which would pass for signal.
-        scores[held_out] = model.predict(rows.filter(held_out)) - outcome[~held_out].mean()
-    return scores
+    folds = member_of % (2 if rows.height >= ROWS_FOR_TWO_FOLDS else FOLDS)
+    features = feature_matrix([rows[name] for name in learning.covariates])
+    scores = out_of_fold(
+        learning.learner, features, outcome, folds, seed=seed, degree=learning.degree
+    )
+    # The other folds' mean is low where this one's is high, which would pass for signal.
+    sums, counts = np.bincount(folds, outcome), np.bincount(folds)
+    centred: Floats = scores - ((sums.sum() - sums) / (counts.sum() - counts))[folds]
+    return centred
 
 
 def _codes(rows: pl.DataFrame, names: Sequence[str]) -> Integers:

@@ -1,0 +1,30 @@
+"""The planning functions in dbt-duckdb."""
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from mlstrat_sql.operations.power import power
+
+
+@pytest.fixture
+def engine():
+    return "duckdb"
+
+
+def test_a_model_reads_power_from_the_plugin(project, monkeypatch):
+    monkeypatch.setattr("mlstrat_sql.planning.rehearsal.MOST_RUNS", 400)
+    x, noise = np.random.RandomState(0).normal(size=(2, 100))
+    pretest = pl.DataFrame({"id": range(100), "x": x, "y": x + noise})
+    project.load(history=pretest)
+    project.write("models/pretest.sql", "select * from checkout.history")
+    project.write(
+        "models/size.sql",
+        "{{ config(materialized='table') }} select * from mlstrat_power("
+        "'{{ ref('pretest') }}', unit := 'id', outcome := 'y', score := 'x', n := 60)",
+    )
+    project.dbt("run")
+    assert_frame_equal(
+        project.read("size"), power(pretest, unit="id", outcome="y", score="x", n=60)
+    )
