@@ -83,7 +83,11 @@ def power(
     adjusted = [source.column(name) for name in _names("adjust_for", adjust_for)]
     shared = {"unit": columns.one(unit), "seed": plain(seed), "cluster": columns.one(cluster)}
     shared |= {"arms": arm_labels(arms), "weights": plain(weights)}
-    blocks = {"block_size": block_size, "n_blocks": n_blocks, "within": columns.several(within)}
+    blocks: dict[str, Any] = {
+        "block_size": block_size,
+        "n_blocks": n_blocks,
+        "within": columns.several(within),
+    }
     ranked_on = None if learns else columns.one(score)
     planned = evaluate("design", **shared, **blocks, score="score" if learns else ranked_on)
     complete = evaluate("design", **shared, score=None, block_size=None, n_blocks=None, within=[])
@@ -118,8 +122,8 @@ def power(
 
     people = history.cluster_size
     wanted = sizes or [None if effect is not None else rows]
-    for size in filter(None, wanted):
-        _check_size(size, people, max(design.fewest_units for design in designs.values()))
+    for asked in filter(None, wanted):
+        _check_size(asked, people, max(design.fewest_units for design in designs.values()))
     results = []
     for size, name in progress([(s, d) for s in wanted for d in designs], "Rehearsing"):
         rehearsal = designs[name]

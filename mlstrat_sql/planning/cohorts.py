@@ -82,4 +82,5 @@ class Cohorts:
             ranks = np.sort(ranks + apart, axis=1) - apart
         by_block = block.argsort(kind="stable")
         shuffle = (block + random.random(ranks.shape)).argsort(axis=1)[:, by_block.argsort()]
-        return self._ranked[np.take_along_axis(ranks, shuffle, axis=1)]
+        drawn: Integers = self._ranked[np.take_along_axis(ranks, shuffle, axis=1)]
+        return drawn

@@ -25,7 +25,8 @@ class Terms(NamedTuple):
 
     @property
     def std_error(self) -> Floats:
-        return np.sqrt(np.maximum(self.separate, self.pooled) + self.heterogeneity.clip(0))
+        variance: Floats = np.maximum(self.separate, self.pooled) + self.heterogeneity.clip(0)
+        return np.sqrt(variance)
 
 
 class Comparison:

@@ -104,7 +104,7 @@ def read_history(
     member_of = random.permutation(count)[member_of]  # This breaks ties, and deals the folds.
 
     def totals(values: Floats) -> Floats:
-        return np.bincount(member_of, values)
+        return np.bincount(member_of, values).astype(np.float64)
 
     outcome, *denominator = (_numbers(rows, name) for name in outcomes)
     base = denominator[0] if denominator else np.ones(rows.height)
@@ -161,7 +161,7 @@ def _standardized(values: Floats) -> Floats:
     known = values[~np.isnan(values)]
     if len(known) == 0 or known.min() == known.max():
         return np.zeros(len(values))
-    return np.nan_to_num((values - known.mean()) / known.std())
+    return np.where(np.isnan(values), 0, (values - known.mean()) / known.std())
 
 
 def _require_variation(outcome: Floats, base: Floats, names: Sequence[str]) -> None:

@@ -74,7 +74,7 @@ class Rehearsal:
         if design["block_size"]:
             df = min(own + cell - 2 if min(own, cell) > 1 else 1 for cell in cells)
             blocks = ceil(10 * count / df) + (min(own, *cells) == 1)
-            return max(blocks * size, size, design["default_size"])
+            return int(max(blocks * size, size, design["default_size"]))
         strata = design["n_blocks"] or 1
         cycles = ceil((10 * count + 2 * strata) / (own + min(cells))) if count else strata
         return int(max(cycles * size, design["default_size"]))

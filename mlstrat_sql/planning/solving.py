@@ -28,7 +28,7 @@ def detectable_effect(
 
 def needed_units(rehearsal: Rehearsal, arms: Sequence[int], effect: float, power: float) -> int:
     """The fewest units, in whole blocks, with which each of the arms has the power."""
-    step = rehearsal.design["block_size"] or rehearsal.design["cycle"]
+    step: int = rehearsal.design["block_size"] or rehearsal.design["cycle"]
     sign = copysign(1, effect)
     # These count steps. The first is too few, and the second is enough.
     low, high = ceil(rehearsal.fewest_units / step) - 1, inf
