@@ -51,12 +51,22 @@ macros:
       - &block {name: block, type: "optional[column]", description: "The unit's block, or none for an unblocked experiment. Default: block."}
       - &score {name: score, type: "optional[column]", description: "The score that units were ranked on, to adjust for."}
       - &covariates {name: covariates, type: any, description: "Numeric columns measured before assignment: a list, or a mapping from metric to list."}
-      - {name: method, type: string, description: "difference, cuped or auto, which is cuped when there is something to adjust for."}
+      - {name: method, type: string, description: "difference, cuped, lin or auto, which is cuped when there is something to adjust for."}
       - *cluster
-      - &missing {name: missing, type: string, description: "What a NULL outcome means. It is an error by default; zero counts it as 0."}
+      - &missing {name: missing, type: string, description: "What a NULL outcome means. It is an error by default; zero counts it as 0, and attrition as not observed."}
       - {name: estimand, type: string, description: "population (the default) or sample."}
       - &alpha {name: alpha, type: float, description: "One minus the intervals' level. Default: 0.05."}
       - &seed {name: seed, type: any, description: "Text or an integer, for whatever is drawn at random. Default: 0."}
+      - &ratios {name: ratios, type: any, description: "A mapping from each ratio metric's name to its numerator and denominator."}
+      - &cap {name: cap, type: "optional[float]", description: "Cap each metric at this quantile of all the arms together, such as 0.99."}
+      - {name: exposed, type: "optional[column]", description: "True for units that reached the feature, in any arm. Adds rows for them."}
+      - {name: received, type: "optional[column]", description: "True for units that took the treatment. Adds the complier effect."}
+      - {name: by, type: "list[column]", description: "Columns known before assignment. Adds rows for each of their values."}
+      - {name: score_quantiles, type: "optional[int]", description: Adds rows for this many quantiles of the score.}
+      - {name: correction, type: "optional[string]", description: "holm or benjamini_hochberg. Adds p_adjusted."}
+      - {name: anytime, type: bool, description: "Intervals and p-values that hold however often they are read. Default: false."}
+      - {name: planned_units, type: "optional[int]", description: "The size at which anytime intervals are tightest. Default: 10,000."}
+      - {name: learner, type: "optional[string]", description: For the methods that need Python.}
 
   - name: randomization_test
     description: Fisher's test of no effect for each arm and metric, with the interval for a constant effect.
@@ -76,6 +86,9 @@ macros:
       - {name: draws, type: int, description: "Random assignments to draw, unless all can be enumerated. Default: 9999."}
       - *alpha
       - *seed
+      - *ratios
+      - *cap
+      - {name: correction, type: "optional[string]", description: "holm, benjamini_hochberg or westfall_young. Adds p_adjusted."}
 
   - name: fit
     description: >

@@ -11,7 +11,7 @@
         {% do faults.append(mlstrat.broken_block_fault(study)) %}
     {% endif %}
     {# A stored experiment, whose arms are in assigned_arm, takes its covariates from the cohort. #}
-    {% if study.missing != 'error' and study.covariates | length > 0 and study.arm != 'assigned_arm' %}
+    {% if study.missing != 'error' and (study.covariates + study.readouts.by) | length > 0 and study.arm != 'assigned_arm' %}
         {% do faults.append(mlstrat.joined_covariate_fault(study)) %}
     {% endif %}
     {{ return(faults) }}
@@ -25,10 +25,10 @@
     {% if study.cluster is not none %}
         {% do rules.extend(mlstrat.id_rules('cluster_id', study.cluster)) %}
     {% endif %}
-    {% for name in study.metrics %}
-        {% do rules.extend(mlstrat.number_rules('y' ~ loop.index, name)) %}
+    {% for input in study.inputs %}
+        {% do rules.extend(mlstrat.number_rules(input.column, input.name)) %}
         {% if study.missing == 'error' %}
-            {% do rules.append(mlstrat.rule('y' ~ loop.index ~ ' is null', name ~ ' is NULL', "If NULL means that nothing happened, set missing to 'zero'. If it means not observed, filling or dropping those rows can bias the effect.")) %}
+            {% do rules.append(mlstrat.rule(input.column ~ ' is null', input.name ~ ' is NULL', "If NULL means that nothing happened, set missing to 'zero'. If it means not observed, set it to 'attrition'.")) %}
         {% endif %}
     {% endfor %}
     {% for name in study.covariates %}
@@ -37,6 +37,17 @@
     {% if study.score is not none %}
         {% do rules.extend(mlstrat.score_rules('x0', study.score)) %}
     {% endif %}
+    {% if study.readouts.quantiles > 0 %}
+        {% do rules.extend(mlstrat.score_rules('ranked_on', study.readouts.ranked_on)) %}
+    {% endif %}
+    {% for column, name in [['exposed', study.readouts.exposed], ['received', study.readouts.received]] %}
+        {% if name is not none %}
+            {% do rules.append(mlstrat.rule(
+                column ~ ' is not null and not (' ~ mlstrat.is_numeric(column) ~ ' and ' ~ mlstrat.number(column) ~ ' in (0, 1))',
+                name ~ ' is not true, false, 1 or 0', 'Make it a boolean. NULL counts as false.'
+            )) %}
+        {% endif %}
+    {% endfor %}
     {{ return(rules) }}
 {% endmacro %}
 
@@ -67,15 +78,18 @@
     having count(*) > 0
 {%- endmacro %}
 
-{# Such a covariate came through the outcomes' join, so its NULLs carry the effect. #}
+{# Such a covariate or segment came through the outcomes' join, so its NULLs carry the effect. #}
 {% macro joined_covariate_fault(study) %}
     {% set pairs = [] %}
     {% for fit in study.fits %}
         {% for metric in fit.metrics %}
-            {% for name in fit.names %}
+            {% set columns = [] %}
+            {% for name in fit.names %}{% do columns.append(fit.sources[loop.index0]) %}{% endfor %}
+            {% do columns.extend(mlstrat.numbered('segment_', study.readouts.by)) %}
+            {% for name in fit.names + study.readouts.by %}
                 {% do pairs.append([
                     mlstrat.literal(name ~ ' is NULL wherever ' ~ study.metrics[metric - 1] ~ ' is'),
-                    'count(case when y' ~ metric ~ ' is null then ' ~ fit.columns[loop.index0] ~ ' end)',
+                    'count(case when y' ~ metric ~ ' is null then ' ~ columns[loop.index0] ~ ' end)',
                     'count(*) - count(y' ~ metric ~ ')'
                 ]) %}
             {% endfor %}

@@ -1,8 +1,10 @@
 """Estimate effects under the design that assigned the units."""
 
+from typing import Any
+
 import polars as pl
 
-from mlstrat_sql.operations.columns import Covariates, Names, plain, study_arguments
+from mlstrat_sql.operations.columns import Covariates, Names, Ratios, plain, study_arguments
 from mlstrat_sql.tables import TableLike, open_table
 
 
@@ -10,7 +12,7 @@ def analyze(
     data: TableLike,
     *,
     unit: str,
-    metrics: Names,
+    metrics: Names = (),
     arm: str = "arm",
     control: str | int | bool = "control",
     block: str | None = "block",
@@ -22,13 +24,28 @@ def analyze(
     estimand: str = "population",
     alpha: float = 0.05,
     seed: str | int = 0,
+    ratios: Ratios | None = None,
+    cap: float | None = None,
+    exposed: str | None = None,
+    received: str | None = None,
+    by: Names = (),
+    score_quantiles: int | None = None,
+    correction: str | None = None,
+    anytime: bool = False,
+    planned_units: int | None = None,
+    learner: Any = None,
 ) -> pl.DataFrame:
     """The effect of each arm on each metric, with its interval, p-value and lift.
 
     `block=None` declares an unblocked experiment. `score` and `covariates` (a list, or a list for
     each metric) reduce the variance, and must have been measured before assignment. A NULL metric
-    is an error unless `missing="zero"`. `estimand="sample"` gives the textbook variance for the
-    enrolled units; the default also covers the population that they came from.
+    is an error unless `missing` is `zero` or `attrition`. `estimand="sample"` gives the textbook
+    variance for the enrolled units; the default also covers the population that they came from.
+
+    `ratios` maps names to a numerator and a denominator, and `cap` is the quantile at which to cap
+    outliers. `exposed`, `by` and `score_quantiles` add rows for those units alone. `received` marks
+    who took the treatment, for the complier effect. `correction` is `holm` or `benjamini_hochberg`.
+    With `anytime`, the result may be read after every wave; it is tightest near `planned_units`.
     """
     source = open_table(data)
     columns, study = study_arguments(
@@ -40,10 +57,16 @@ def analyze(
         score=score,
         covariates=covariates,
         cluster=cluster,
+        ratios=ratios,
     )
+    study |= {
+        "exposed": columns.one(exposed),
+        "received": columns.one(received),
+        "by": columns.several(by),
+    }
     return source.query(
         "analyze",
-        columns,
+        columns.used,
         **study,
         control=plain(control),
         method=method,
@@ -51,4 +74,10 @@ def analyze(
         estimand=estimand,
         alpha=alpha,
         seed=plain(seed),
+        cap=cap,
+        score_quantiles=plain(score_quantiles),
+        correction=correction,
+        anytime=plain(anytime),
+        planned_units=plain(planned_units),
+        learner=learner,
     )

@@ -9,6 +9,7 @@ from mlstrat_sql.tables import Source
 
 Names: TypeAlias = str | Sequence[str]
 Covariates: TypeAlias = Names | Mapping[str, Names]
+Ratios: TypeAlias = Mapping[str, Sequence[str]]
 
 
 class Columns:
@@ -24,12 +25,13 @@ class Columns:
         self.used.append(self._source.column(name, advice))
         return self.used[-1]
 
-    def several(self, names: Names | None) -> list[str | None]:
+    def several(self, names: Names | None) -> list[str]:
         if names is None:
             return []
-        if isinstance(names, str) or not isinstance(names, Iterable):
-            return [self.one(names)]
-        return [self.one(name) for name in names]
+        listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
+        spelled = [self._source.column(name) for name in listed]
+        self.used += spelled
+        return spelled
 
 
 def study_arguments(
@@ -42,23 +44,31 @@ def study_arguments(
     score: str | None,
     covariates: Covariates,
     cluster: str | None,
-) -> tuple[list[str], dict[str, Any]]:
+    ratios: Ratios | None,
+) -> tuple[Columns, dict[str, Any]]:
     """The columns that an analysis reads, and its arguments in the table's spelling."""
     columns = Columns(source, "cluster", "wave")
+    if isinstance(ratios, Mapping):
+        ratios = {str(name): columns.several(pair) for name, pair in ratios.items()}
+
+    def metric(name: str) -> str | None:
+        return name if isinstance(ratios, Mapping) and name in ratios else columns.one(name)
+
     arguments = {
         "unit": columns.one(unit),
         "metrics": columns.several(metrics),
+        "ratios": ratios,
         "arm": columns.one(arm),
         "block": columns.one(block, " If the experiment was not blocked, set block=None."),
         "score": columns.one(score),
         "covariates": (
-            {columns.one(metric): columns.several(names) for metric, names in covariates.items()}
+            {metric(name): columns.several(names) for name, names in covariates.items()}
             if isinstance(covariates, Mapping)
             else columns.several(covariates)
         ),
         "cluster": columns.one(cluster),
     }
-    return columns.used, arguments
+    return columns, arguments
 
 
 def plain(value: Any) -> Any:

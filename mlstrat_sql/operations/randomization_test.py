@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from mlstrat_sql.engines.in_process import query_frames
-from mlstrat_sql.operations.columns import Covariates, Names, plain, study_arguments
+from mlstrat_sql.operations.columns import Covariates, Names, Ratios, plain, study_arguments
 from mlstrat_sql.sql.render import evaluate, render
 from mlstrat_sql.tables import TableLike, WarehouseSource, open_table
 
@@ -18,7 +18,7 @@ def randomization_test(
     data: TableLike,
     *,
     unit: str,
-    metrics: Names,
+    metrics: Names = (),
     arm: str = "arm",
     control: str | int | bool = "control",
     block: str | None = "block",
@@ -31,12 +31,16 @@ def randomization_test(
     draws: int = 9999,
     alpha: float = 0.05,
     seed: str | int = 0,
+    ratios: Ratios | None = None,
+    cap: float | None = None,
+    correction: str | None = None,
 ) -> pl.DataFrame:
     """Fisher's test of no effect on any unit, and the interval for a constant effect.
 
     It is exact where the design allows at most 200,000 assignments, and otherwise takes `draws`
     of them at random. `statistic` is `studentized` or `difference`; `alternative` is `two-sided`,
-    `greater` or `less`. The other arguments are those of `analyze`.
+    `greater` or `less`. `correction` may also be `westfall_young`, which allows for how the metrics
+    move together. The other arguments are those of `analyze`.
     """
     options: dict[str, Any] = {
         "statistic": statistic,
@@ -44,6 +48,7 @@ def randomization_test(
         "draws": draws,
         "alpha": alpha,
         "seed": plain(seed),
+        "correction": correction,
     }
     settings = evaluate("test_settings", **options)
     source = open_table(data)
@@ -56,25 +61,28 @@ def randomization_test(
         score=score,
         covariates=covariates,
         cluster=cluster,
+        ratios=ratios,
     )
-    study |= {"control": plain(control), "missing": missing}
+    study |= {"control": plain(control), "missing": missing, "cap": cap}
     if isinstance(source, WarehouseSource) and source.engine.dialect != "duckdb":
         # The kernel would need every unit on the client, so a server draws in its own SQL.
-        return source.query("randomization_test", columns, **study, **options)
-    prepared = source.query("randomization_units", columns, **study)
+        return source.query("randomization_test", columns.used, **study, **options)
+    prepared = source.query("randomization_units", columns.used, **study)
     is_test = prepared["metric"].is_not_null()
-    tests = prepared.filter(is_test)
+    tests = prepared.filter(is_test).sort("comparison", "metric")
     units = prepared.filter(~is_test).partition_by("comparison", as_dict=True)
-    summary = render("randomization_summary", "mlstrat_tests", "mlstrat_draws", settings)
-    results, batch = [], []
+    summary = render("randomization_answers", "mlstrat_tests", "mlstrat_draws", settings)
+    answers, batch, metric_count = [], [], tests["metric"].max()
     for number, test in enumerate(tests.iter_rows(named=True), 1):
         batch.append(_draws(units[(test["comparison"],)], test, settings))
-        if number == tests.height or sum(map(len, batch)) >= DRAWS_PER_QUERY:
-            results.append(
+        may_cut = test["metric"] == metric_count or not settings["shares_draws"]
+        if number == tests.height or (may_cut and sum(map(len, batch)) >= DRAWS_PER_QUERY):
+            answers.append(
                 query_frames(summary, mlstrat_tests=tests, mlstrat_draws=pl.concat(batch))
             )
             batch = []
-    return pl.concat(results)
+    results = render("randomization_results", "mlstrat_answers", settings, "true")
+    return query_frames(results, mlstrat_answers=pl.concat(answers))
 
 
 def _draws(units: pl.DataFrame, test: dict[str, Any], settings: dict[str, Any]) -> pl.DataFrame:

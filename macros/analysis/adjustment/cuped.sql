@@ -1,12 +1,13 @@
-{# From `scored` to `adjusted`, which has three columns for each outcome: itself, r_<outcome>
+{# From `source` to `adjusted`, which has three columns for each outcome: itself, r_<outcome>
    with the covariates taken out, and e_<outcome>, whose spread gives the variance. `fit_notes`
    has, for each comparison and metric, what the fit cost.
 
    The slopes minimise the design's own variance, so they learn nothing from the differences
    between blocks that blocking has already removed. #}
-{% macro cuped_steps(study, estimand) %}
+{% macro cuped_steps(source, study, carried, estimand) %}
 {% set columns = study.predictors + study.outcomes %}
 {% set score_only = study.covariates | length == 0 %}
+{{ mlstrat.score_steps(source, study, ['y'], 'comparison, treated', '(select blocks from totals) > 1') }},
 {# The score is a covariate only in a single block: within blocks its slope would be noise.
 
    With very unequal shares the variance rests on the small arm, and so would the slopes. Until
@@ -14,7 +15,7 @@
 fit_plan {{ mlstrat.as_materialized() }} (
     select
         comparison,
-        case when blocks = 1 and df >= 10 then 1 else 0 end as uses_score,
+        case when blocks = 1 and df + 2 >= {{ mlstrat.fewest_for_score() }} then 1 else 0 end as uses_score,
         effective_df < least(large_df / 2, 1000) as pools_arms
     from comparisons
     cross join totals
@@ -22,12 +23,12 @@ fit_plan {{ mlstrat.as_materialized() }} (
 fit_rows {{ mlstrat.as_inlined() }} (
     select
         {% for column in study.predictors %}
-        {{ 'x0 * uses_score as ' if column == 'x0' else '' }}{{ column }},
+        {{ column ~ ' * uses_score as ' if column in study.scores else '' }}{{ column }},
         {% endfor %}
         {% for column in study.outcomes %}
         {{ column }}, r_{{ column }},
         {% endfor %}
-        scored.comparison, {{ mlstrat.unit_columns(study) }}
+        scored.comparison, {{ carried }}
     from scored
     join fit_plan on fit_plan.comparison = scored.comparison{{ ' and uses_score = 1' if score_only else '' }}
 ),
@@ -85,7 +86,7 @@ deviations {{ mlstrat.as_materialized() }} (
     join cell_offsets as c on c.comparison = u.comparison and c.treated = u.treated and c.block = u.block
 ),
 {{ mlstrat.regression_steps(study, ['y']) }},
-{{ mlstrat.fit_notes_step(study) }},
+{{ mlstrat.fit_notes_step(study, estimand) }},
 {{ mlstrat.guard_step('fit_guard', [mlstrat.overfit_fault()]) }},
 {# A unit far out in a covariate bends the slope towards itself and hides its own residual. The
    default therefore takes the variance from leave-one-out residuals. #}
@@ -95,11 +96,11 @@ leveraged as (
         least(0.99, weight * leverage_scale * {{ mlstrat.quadratic_form(fit, loop.index) if estimand == 'population' else '0' }}) as leverage_{{ loop.index }},
         {% for outcome in mlstrat.fit_outcomes(fit, ['y']) %}
         {{ outcome }},
-        r_{{ outcome }} - {{ mlstrat.fitted(fit, outcome, '') }} as r_{{ outcome }},
-        d_{{ outcome }} - {{ mlstrat.fitted(fit, outcome, 'd_') }} as d_{{ outcome }},
+        r_{{ outcome }} - {{ mlstrat.fitted(fit, outcome, '', 'slope') }} as r_{{ outcome }},
+        d_{{ outcome }} - {{ mlstrat.fitted(fit, outcome, 'd_', 'slope') }} as d_{{ outcome }},
         {% endfor %}
         {% endfor %}
-        deviations.comparison, {{ mlstrat.unit_columns(study) }}
+        deviations.comparison, {{ carried }}
     from deviations
     join slopes on slopes.comparison = deviations.comparison
     where {{ mlstrat.passed('fit_guard') }}
@@ -112,7 +113,7 @@ adjusted as (
         {{ outcome }}, r_{{ outcome }}, r_{{ outcome }} + d_{{ outcome }} * leverage_{{ f }} / (1 - leverage_{{ f }}) as e_{{ outcome }},
         {% endfor %}
         {% endfor %}
-        comparison, {{ mlstrat.unit_columns(study) }}
+        comparison, {{ carried }}
     from leveraged
     {% if score_only %}
     union all
@@ -120,7 +121,7 @@ adjusted as (
         {% for outcome in study.outcomes %}
         {{ outcome }}, r_{{ outcome }}, r_{{ outcome }},
         {% endfor %}
-        scored.comparison, {{ mlstrat.unit_columns(study) }}
+        scored.comparison, {{ carried }}
     from scored
     join fit_plan on fit_plan.comparison = scored.comparison and uses_score = 0
     {% endif %}
@@ -128,9 +129,9 @@ adjusted as (
 {%- endmacro %}
 
 {# The same steps where there is nothing to adjust for. #}
-{% macro unadjusted_steps(study) %}
+{% macro unadjusted_steps(source, study, carried) %}
 fit_notes as (
-    select comparison, 0 as metric, 0 as columns_used, 0 as imbalance, {{ mlstrat.text('null') }} as note
+    select comparison, 0 as metric, 0 as columns_used, 1 as fit_cost, {{ mlstrat.text('null') }} as note
     from comparisons
     where false
 ),
@@ -139,49 +140,36 @@ adjusted as (
         {% for outcome in study.outcomes %}
         {{ outcome }}, {{ outcome }} as r_{{ outcome }}, {{ outcome }} as e_{{ outcome }},
         {% endfor %}
-        comparison, {{ mlstrat.unit_columns(study) }}
-    from scored
+        comparison, {{ carried }}
+    from {{ source }}
 )
 {%- endmacro %}
 
-{% macro unit_columns(study) %}treated, block{{ '' if study.cluster is none else ', people_share, even_share' }}{% endmacro %}
-
-{% macro fit_notes_step(study) %}
+{# Fitted residuals are too small by (df - q) / df, and leave-one-out ones too large. #}
+{% macro fit_notes_step(study, estimand) %}
 {% set rows = [] %}
 {% for fit in study.fits %}
     {% set f = loop.index %}
-    {% set used = ['0'] %}
-    {% for column in fit.columns %}
-        {% do used.append('case when inverse_' ~ f ~ '_' ~ loop.index ~ '_' ~ loop.index ~ ' > 0 then 1 else 0 end') %}
-    {% endfor %}
+    {% set used = mlstrat.columns_used(fit, f) %}
+    {% set cost = '(df + imbalance_' ~ f ~ ') / nullif(df ' ~ ('+ ' if estimand == 'population' else '- ') ~ used ~ ', 0)' %}
     {% for metric in fit.metrics %}
-        {% do rows.append([metric | string, used | join(' + '), 'imbalance_' ~ f, mlstrat.left_out_note(fit, f)]) %}
+        {% do rows.append([metric | string, used, cost, mlstrat.left_out_note(fit, f, 'blocks')]) %}
     {% endfor %}
 {% endfor %}
 fit_notes {{ mlstrat.as_materialized() }} (
     select
-        comparison,
-{{ mlstrat.stack(['metric', 'columns_used', 'imbalance', 'note'], rows) }}
+        slopes.comparison, df,
+{{ mlstrat.stack(['metric', 'columns_used', 'fit_cost', 'note'], rows) }}
     from slopes
+    join comparisons on comparisons.comparison = slopes.comparison
 )
-{%- endmacro %}
-
-{% macro quadratic_form(fit, f) -%}
-(0
-    {%- for row in fit.columns %}
-        {%- set i = loop.index %} + d_{{ row }} * (0
-        {%- for column in fit.columns %}
-            {%- if loop.index >= i %} + {{ '' if loop.index == i else '2 * ' }}inverse_{{ f }}_{{ i }}_{{ loop.index }} * d_{{ column }}{% endif %}
-        {%- endfor %})
-    {%- endfor %})
 {%- endmacro %}
 
 {% macro overfit_fault() %}
     select
         'Too many covariates for this sample: ' || {{ mlstrat.with_commas('columns_used') }} || ' need ' || {{ mlstrat.with_commas('10 * columns_used') }}
             || ' degrees of freedom, and the design has ' || {{ mlstrat.with_commas('df') }}
-            || '. Use fewer, or fit a model on them and pass its score. The method for many covariates, cross_estimation, is not in this version.' as message
+            || '. Use fewer, or the method cross_estimation from Python.' as message
     from fit_notes
-    join comparisons on comparisons.comparison = fit_notes.comparison
     where df < 10 * columns_used
 {%- endmacro %}

@@ -6,6 +6,7 @@
 
      slope_<predictor>_<outcome>
      inverse_f_i_j    the inverse of the cross-products, zero for a column that was left out
+     tilt_f_i         that inverse times the differences between the arms
      imbalance_f      the squared Mahalanobis distance between the arms #}
 {% macro regression_steps(study, prefixes) %}
 {% set entries = [] %}
@@ -23,6 +24,7 @@
         {% set i = loop.index %}
         {% do entries.append([f | string, i | string, '0', 'sum(contrast * ' ~ row ~ ')']) %}
         {% do entries.append([f | string, '0', i | string, 'sum(contrast * ' ~ row ~ ')']) %}
+        {% do results.append({'name': 'tilt_' ~ f ~ '_' ~ i, 'sign': '', 'f': f, 'i': i, 'j': 0}) %}
         {% for column in fit.columns + outcomes %}
             {% set j = loop.index %}
             {# The same spelling on both sides of the diagonal lets the engine sum it once. #}
@@ -85,17 +87,32 @@ slopes {{ mlstrat.as_materialized() }} (
 {% endmacro %}
 
 {# The part of an outcome that the fit explains, from the predictors or, with the prefix d_,
-   from their deviations. #}
-{% macro fitted(fit, outcome, prefix) -%}
-(0{% for column in fit.columns %} + slope_{{ column }}_{{ outcome }} * {{ prefix }}{{ column }}{% endfor %})
+   from their deviations. `slope` starts the names of the coefficients. #}
+{% macro fitted(fit, outcome, prefix, slope) -%}
+(0{% for column in fit.columns %} + {{ slope }}_{{ column }}_{{ outcome }} * {{ prefix }}{{ column }}{% endfor %})
+{%- endmacro %}
+
+{# A unit's deviations, squared by the inverse of the cross-products. #}
+{% macro quadratic_form(fit, f) -%}
+(0
+    {%- for row in fit.columns %}
+        {%- set i = loop.index %} + d_{{ row }} * (0
+        {%- for column in fit.columns %}
+            {%- if loop.index >= i %} + {{ '' if loop.index == i else '2 * ' }}inverse_{{ f }}_{{ i }}_{{ loop.index }} * d_{{ column }}{% endif %}
+        {%- endfor %})
+    {%- endfor %})
+{%- endmacro %}
+
+{% macro columns_used(fit, f) -%}
+(0{% for column in fit.columns %} + case when inverse_{{ f }}_{{ loop.index }}_{{ loop.index }} > 0 then 1 else 0 end{% endfor %})
 {%- endmacro %}
 
 {# From `slopes`, a note that names the covariates which fit number f left out, or NULL. #}
-{% macro left_out_note(fit, f) -%}
+{% macro left_out_note(fit, f, cell) -%}
 {% if fit.names | length == 0 -%}
 {{ mlstrat.text('null') }}
 {%- else -%}
-'Left out as constant within blocks or collinear: ' || nullif(concat_ws(', '
+'Left out as constant within {{ cell }} or collinear: ' || nullif(concat_ws(', '
     {%- for name in fit.names %}, case when inverse_{{ f }}_{{ loop.index }}_{{ loop.index }} = 0 then {{ mlstrat.literal(name) }} end{% endfor %}), '') || '.'
 {%- endif %}
 {%- endmacro %}

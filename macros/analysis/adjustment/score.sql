@@ -3,20 +3,26 @@
 
    There is one slope for each comparison, fitted with both columns centred in each `part`, and
    only where `allowed`. Without a score, r_<outcome> is the outcome. #}
-{% macro score_steps(source, study, outcomes, part, allowed) %}
+{% macro score_steps(source, study, prefixes, part, allowed) %}
+{% set pairs = [] %}
+{% for fit in study.fits %}
+    {% for outcome in mlstrat.fit_outcomes(fit, prefixes) %}{% do pairs.append({'outcome': outcome, 'score': fit.score}) %}{% endfor %}
+{% endfor %}
 {% if study.score is not none %}
 score_slopes as (
     select
-        {% for column in outcomes %}
-        case when sum(spread) > 1e-10 and {{ allowed }} then sum({{ column }}_product) / sum(spread) else 0 end as {{ column }}_slope,
+        {% for pair in pairs %}
+        case when sum({{ pair.score }}_spread) > 1e-10 and sum(units) >= {{ mlstrat.fewest_for_score() }} and {{ allowed }} then sum({{ pair.outcome }}_product) / sum({{ pair.score }}_spread) else 0 end as {{ pair.outcome }}_slope,
         {% endfor %}
         comparison
     from (
         select
-            {% for column in outcomes %}
-            count(*) * covar_pop({{ column }}, x0) as {{ column }}_product,
+            {% for pair in pairs %}
+            count(*) * covar_pop({{ pair.outcome }}, {{ pair.score }}) as {{ pair.outcome }}_product,
             {% endfor %}
-            count(*) * var_pop(x0) as spread,
+            {% for score in study.scores %}
+            count(*) * var_pop({{ score }}) as {{ score }}_spread,
+            {% endfor %}
             count(*) as units,
             comparison
         from {{ source }}
@@ -27,8 +33,8 @@ score_slopes as (
 {% endif %}
 scored {{ mlstrat.as_inlined() }} (
     select
-        {% for column in outcomes %}
-        {{ column }}{{ '' if study.score is none else ' - ' ~ column ~ '_slope * x0' }} as r_{{ column }},
+        {% for pair in pairs %}
+        {{ pair.outcome }}{{ '' if study.score is none else ' - ' ~ pair.outcome ~ '_slope * ' ~ pair.score }} as r_{{ pair.outcome }},
         {% endfor %}
         u.*
     from {{ source }} as u
@@ -37,3 +43,6 @@ scored {{ mlstrat.as_inlined() }} (
     {% endif %}
 )
 {%- endmacro %}
+
+{# Two means, and ten degrees of freedom for the slope. #}
+{% macro fewest_for_score() %}{{ return(12) }}{% endmacro %}

@@ -1,18 +1,20 @@
 {# The arguments that analyze and randomization_test share, checked and completed.
 
-   Inside the query the metrics are y1, y2, ... and the covariates x1, x2, ..., so users' names
-   appear only in `input` and in messages. The score is x0. A `fit` is one regression: the
-   metrics, by number, that share a list of covariates. #}
-{% macro study(unit, metrics, arm, control, block, score, covariates, cluster, missing) %}
-    {% set metrics = mlstrat.name_list('metrics', metrics) %}
-    {% if metrics | length == 0 or metrics | length > 200 %}
-        {% do mlstrat.refuse('metrics must name from 1 to 200 columns, not ' ~ metrics | length ~ '.') %}
-    {% endif %}
+   Inside the query the metrics are y1, y2, ..., a ratio's denominator is w<metric>, and the
+   covariates are x1, x2, ..., so users' names appear only in `input` and in messages. The score is
+   x0. A `fit` is one regression: the metrics, by number, that share a list of covariates. #}
+{% macro study(unit, metrics, arm, control, block, score, covariates, cluster, missing, ratios, cap, readouts, learned, adjusts) %}
     {% if control is none %}
         {% do mlstrat.refuse('control must be the label of the control arm.') %}
     {% endif %}
+    {% if cap is not none and not (cap | float > 0.5 and cap | float < 1) %}
+        {% do mlstrat.refuse('cap must be a quantile above 0.5 and below 1, such as 0.99; not ' ~ cap | string ~ '.') %}
+    {% endif %}
+    {% set measured = mlstrat.measured_columns(metrics, ratios) %}
+    {% set missing = mlstrat.one_of('missing', missing, ['error', 'zero', 'attrition']) %}
+    {% set cluster = mlstrat.optional_column_name('cluster', cluster) %}
     {% set score = mlstrat.optional_column_name('score', score) %}
-    {% set lists = mlstrat.covariate_lists(metrics, covariates) %}
+    {% set lists = mlstrat.covariate_lists(measured.metrics, covariates) %}
 
     {% set listed = [] %}
     {% for list in lists %}{% do listed.extend(list.names) %}{% endfor %}
@@ -20,35 +22,81 @@
     {% for name in listed %}
         {% if listed.index(name) == loop.index0 %}{% do names.append(name) %}{% endif %}
     {% endfor %}
-    {% set outcomes = metrics | map('lower') | list %}
-    {% for name in names + ([] if score is none else [score]) %}
-        {% if name | lower in outcomes %}
-            {% do mlstrat.refuse(name ~ ' is a metric, so it cannot also be a covariate or the score. Adjust only for what was measured before assignment.') %}
+    {% set afterwards = readouts.flags | map('lower') | list %}
+    {% for input in measured.inputs %}{% do afterwards.append(input.name | lower) %}{% endfor %}
+    {% for name in names + readouts.by + ([] if score is none else [score]) %}
+        {% if name | lower in afterwards %}
+            {% do mlstrat.refuse(name ~ ' is a metric or another outcome, so it cannot also be a covariate, a segment or the score. Those must have been measured before assignment.') %}
         {% endif %}
     {% endfor %}
+    {% if readouts.received is not none and measured.ratios | length > 0 %}
+        {% do mlstrat.refuse('The complier effect is not defined for a ratio. Give its numerator and denominator as metrics, or leave out received.') %}
+    {% endif %}
 
-    {% set score_column = [] if score is none else ['x0'] %}
-    {% set fits = [] %}
-    {% for list in lists %}
-        {% set columns = [] %}
-        {% for name in list.names %}{% do columns.append('x' ~ (names.index(name) + 1)) %}{% endfor %}
-        {% do fits.append({'metrics': list.metrics, 'names': list.names, 'columns': columns + score_column}) %}
+    {% set ignores_predictors = not adjusts and (names | length > 0 or score is not none) %}
+    {% if not adjusts %}
+        {% set score = none %}
+        {% set names = [] %}
+        {% set lists = mlstrat.covariate_lists(measured.metrics, none) %}
+    {% endif %}
+    {% set sources = mlstrat.numbered('x', names) + ([] if score is none else ['x0']) %}
+    {% set fits = mlstrat.fits(lists, names, score is not none, missing == 'attrition') %}
+    {% set predictors = [] %}
+    {% set scores = [] %}
+    {% for fit in fits %}
+        {% if missing == 'attrition' %}{% do predictors.extend(fit.columns) %}{% endif %}
+        {% if score is not none and (loop.first or missing == 'attrition') %}{% do scores.append(fit.score) %}{% endif %}
     {% endfor %}
 
     {{ return({
         'unit': mlstrat.column_name('unit', unit),
-        'metrics': metrics,
+        'metrics': measured.metrics,
+        'inputs': measured.inputs,
+        'ratios': measured.ratios,
         'arm': mlstrat.column_name('arm', arm),
         'control': mlstrat.as_text(control),
         'block': mlstrat.optional_column_name('block', block),
         'score': score,
         'covariates': names,
-        'cluster': mlstrat.optional_column_name('cluster', cluster),
-        'missing': mlstrat.one_of('missing', missing, ['error', 'zero']),
+        'cluster': cluster,
+        'missing': missing,
+        'cap': none if cap is none else cap | float,
+        'readouts': readouts,
+        'learned': learned,
+        'ignores_predictors': ignores_predictors,
         'fits': fits,
-        'outcomes': mlstrat.numbered('y', metrics),
-        'predictors': mlstrat.numbered('x', names) + score_column
+        'outcomes': mlstrat.numbered('y', measured.metrics),
+        'sources': sources,
+        'predictors': predictors if missing == 'attrition' else sources,
+        'scores': scores,
+        'is_linearised': cluster is not none or measured.ratios | length > 0 or missing == 'attrition' or readouts.has_subsets
     }) }}
+{% endmacro %}
+
+{# The names of the metrics and then of the ratios, the ratios' numbers, and the columns to read. #}
+{% macro measured_columns(metrics, ratios) %}
+    {% set metrics = mlstrat.name_list('metrics', metrics) %}
+    {% if ratios is not none and ratios is not mapping %}
+        {% do mlstrat.refuse("ratios must map each name to its numerator and denominator, as in {'order_value': ['revenue', 'orders']}.") %}
+    {% endif %}
+    {% set ratio_names = ratios.keys() | map('string') | list if ratios is mapping else [] %}
+    {% set count = metrics | length + ratio_names | length %}
+    {% if count == 0 or count > 200 %}
+        {% do mlstrat.refuse('metrics must name from 1 to 200 columns, ratios included, not ' ~ count ~ '.') %}
+    {% endif %}
+    {% set inputs = [] %}
+    {% for name in metrics %}{% do inputs.append({'column': 'y' ~ loop.index, 'name': name}) %}{% endfor %}
+    {% for name in ratio_names %}
+        {% set pair = mlstrat.name_list('The ratio ' ~ name, ratios.get(name)) %}
+        {% if pair | length != 2 %}
+            {% do mlstrat.refuse('The ratio ' ~ name ~ ' must list two columns: its numerator, then its denominator.') %}
+        {% elif name in metrics %}
+            {% do mlstrat.refuse(name ~ ' is both a metric and a ratio. Give the ratio another name.') %}
+        {% endif %}
+        {% set number = metrics | length + loop.index %}
+        {% do inputs.extend([{'column': 'y' ~ number, 'name': pair[0]}, {'column': 'w' ~ number, 'name': pair[1]}]) %}
+    {% endfor %}
+    {{ return({'metrics': metrics + ratio_names, 'ratios': range(metrics | length + 1, count + 1) | list, 'inputs': inputs}) }}
 {% endmacro %}
 
 {# One list of covariates for all the metrics, or one for each. #}
@@ -68,15 +116,56 @@
     {% endif %}
     {% for list in lists %}
         {% if list.names | length > 30 %}
-            {% do mlstrat.refuse('A metric takes at most 30 covariates, not ' ~ list.names | length ~ '. Use fewer, or fit a model on them and pass its score.') %}
+            {% do mlstrat.refuse('A metric takes at most 30 covariates, not ' ~ list.names | length ~ '. Use fewer, or the method cross_estimation from Python.') %}
         {% endif %}
     {% endfor %}
     {{ return(lists) }}
 {% endmacro %}
 
-{% macro without_adjustment(study) %}
-    {{ return(mlstrat.study(study.unit, study.metrics, study.arm, study.control, study.block, none, none, study.cluster, study.missing)) }}
+{# A fit's `columns` are made from its `sources`. Under attrition each metric is observed on its
+   own units, and so has its own copy of each. #}
+{% macro fits(lists, names, has_score, has_attrition) %}
+    {% set fits = [] %}
+    {% for list in lists %}
+        {% set sources = [] %}
+        {% for name in list.names %}{% do sources.append('x' ~ (names.index(name) + 1)) %}{% endfor %}
+        {% do sources.extend(['x0'] if has_score else []) %}
+        {% for metric in list.metrics %}
+            {% if has_attrition or loop.first %}
+                {% set suffix = '_' ~ metric if has_attrition else '' %}
+                {% set columns = [] %}
+                {% for source in sources %}{% do columns.append(source ~ suffix) %}{% endfor %}
+                {% do fits.append({'metrics': [metric] if has_attrition else list.metrics, 'names': list.names, 'sources': sources, 'columns': columns, 'score': 'x0' ~ suffix}) %}
+            {% endif %}
+        {% endfor %}
+    {% endfor %}
+    {{ return(fits) }}
 {% endmacro %}
+
+{# The arguments that only analyze has. Each of the `dimensions` is cut into segments. #}
+{% macro readouts(exposed, received, by, score_quantiles, score) %}
+    {% set exposed = mlstrat.optional_column_name('exposed', exposed) %}
+    {% set received = mlstrat.optional_column_name('received', received) %}
+    {% set by = mlstrat.name_list('by', by) %}
+    {% set quantiles = 0 if score_quantiles is none else mlstrat.whole_number('score_quantiles', score_quantiles, 2, 20) %}
+    {% if quantiles > 0 and score is none %}
+        {% do mlstrat.refuse('score_quantiles needs the score. Set score to its column.') %}
+    {% endif %}
+    {% set dimensions = by + (['score quantile'] if quantiles > 0 else []) %}
+    {{ return({
+        'exposed': exposed,
+        'received': received,
+        'flags': ([] if exposed is none else [exposed]) + ([] if received is none else [received]),
+        'by': by,
+        'quantiles': quantiles,
+        'ranked_on': mlstrat.optional_column_name('score', score),
+        'dimensions': dimensions,
+        'has_segments': dimensions | length > 0,
+        'has_subsets': dimensions | length > 0 or exposed is not none
+    }) }}
+{% endmacro %}
+
+{% macro no_readouts() %}{{ return(mlstrat.readouts(none, none, none, none, none)) }}{% endmacro %}
 
 {# The name of the metric whose number is in `column`. #}
 {% macro metric_name(column, study) -%}

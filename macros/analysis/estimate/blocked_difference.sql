@@ -1,36 +1,42 @@
-{# From `adjusted` to `estimates`: the blocked difference in means and its variance. Every
-   method ends here. docs/methods.md gives the formulas.
+{# From `measured` to `estimates`: the blocked difference in means and its variance, for each of the
+   measures' `numbers`. Every method ends here. docs/methods.md gives the formulas.
 
-   The variance is the largest of a few `candidates`. Each is also found for
-   effect - lift * control mean, at lifts of -1 and 1, from which the lift's interval follows. #}
-{% macro blocked_difference_steps(study, estimand) %}
-{% set population = estimand == 'population' %}
-{% set evens = population and study.cluster is not none %}
+   The variance is the largest of a few `candidates`. Each is found for the effect (`term` 0), and
+   for the products that Fieller's intervals need: the control mean's with the effect and with itself
+   (1 and 2), and the take-up's (3 and 4). #}
+{% macro blocked_difference_steps(study, numbers, options) %}
+{% set population = options.estimand == 'population' %}
+{% set has_take_up = study.readouts.received is not none %}
+{% set take_up_names = ['t_difference', 't_cov1', 't_cov0', 't_var1', 't_var0'] if has_take_up else [] %}
 {% set rows = [] %}
-{% for y in study.outcomes %}
+{% for number in numbers %}
+    {% set y = 'y' ~ number %}
+    {% set t = 't' ~ number %}
+    {% set take_up = ['t.' ~ t ~ ' - c.' ~ t, 't.cov_' ~ t, 'c.cov_' ~ t, 't.var_' ~ t, 'c.var_' ~ t] if number <= study.metrics | length else ['0', '0', '0', '0', '0'] %}
     {% do rows.append([
-        loop.index | string,
+        number | string,
         't.r_' ~ y ~ ' - c.r_' ~ y, 't.e_' ~ y ~ ' - c.e_' ~ y, 't.' ~ y, 'c.' ~ y,
         't.var_e_' ~ y, 'c.var_e_' ~ y, 't.var_' ~ y, 'c.var_' ~ y, 'c.cov_' ~ y
-    ]) %}
+    ] + (take_up if has_take_up else [])) %}
 {% endfor %}
-{% if evens %}
-{{ mlstrat.uneven_cluster_steps(study) }},
-{% endif %}
 cell_moments {{ mlstrat.as_materialized() }} (
     select
-        {% for y in study.outcomes %}
+        {% for number in numbers %}
+        {% set y = 'y' ~ number %}
         avg({{ y }}) as {{ y }}, avg(r_{{ y }}) as r_{{ y }}, avg(e_{{ y }}) as e_{{ y }},
         coalesce(var_samp({{ y }}), 0) as var_{{ y }}, coalesce(var_samp(e_{{ y }}), 0) as var_e_{{ y }}, coalesce(covar_samp({{ y }}, e_{{ y }}), 0) as cov_{{ y }},
+        {% if has_take_up and number <= study.metrics | length %}
+        avg(t{{ number }}) as t{{ number }}, coalesce(var_samp(t{{ number }}), 0) as var_t{{ number }}, coalesce(covar_samp(t{{ number }}, e_{{ y }}), 0) as cov_t{{ number }},
+        {% endif %}
         {% endfor %}
         comparison, treated, block
-    from {{ 'evened' if evens else 'adjusted' }}
+    from measured
     group by comparison, treated, block
 ),
 block_moments {{ mlstrat.as_materialized() }} (
     select
         b.comparison, share, n1, n0, is_small, between_weight, centre_weight,
-{{ mlstrat.stack(['metric', 'difference', 'e_difference', 'mean1', 'mean0', 'e_var1', 'e_var0', 'var1', 'var0', 'cov0'], rows) }}
+{{ mlstrat.stack(['metric', 'difference', 'e_difference', 'mean1', 'mean0', 'e_var1', 'e_var0', 'var1', 'var0', 'cov0'] + take_up_names, rows) }}
     from block_weights as b
     join cell_moments as t on t.comparison = b.comparison and t.block = b.block and t.treated = 1
     join cell_moments as c on c.comparison = b.comparison and c.block = b.block and c.treated = 0
@@ -40,70 +46,84 @@ means as (
         comparison, metric,
         sum(share * difference) as effect,
         sum(share * mean0) as control_mean,
+        {{ 'sum(share * t_difference)' if has_take_up else mlstrat.double('0') }} as take_up,
         sum(share * e_difference) as e_effect,
         sum(centre_weight * e_difference) as e_centre,
         sum(centre_weight * mean0) as control_centre,
+        {% if has_take_up %}
+        sum(centre_weight * t_difference) as take_up_centre,
+        {% endif %}
         sum(n1 * mean1) / sum(n1) as plain_mean1,
         sum(n0 * mean0) / sum(n0) as plain_mean0
     from block_moments
     group by comparison, metric
 ),
-at_lifts as (
-    select *, step - 1 as lift from (select *, {{ mlstrat.series(3) }} as step from means) as tripled
-),
+{# A term is the product of a and b, each measured from its mean or from the small blocks' centre. #}
 block_terms as (
     select
-        b.comparison, b.metric, lift, effect, control_mean, share, n1, n0, is_small, between_weight,
-        e_difference - e_effect - lift * (mean0 - control_mean) as from_effect,
-        e_difference - e_centre - lift * (mean0 - control_centre) as from_centre,
-        e_var1 as v1,
-        greatest(e_var0 + 2 * lift * cov0 + lift * lift * var0, 0) as v0,
+        b.comparison, b.metric, term, effect, control_mean, take_up, share, n1, n0, is_small, between_weight,
+        {% for factor, of_effect in [['a', '0, 1, 3'], ['b', '0']] %}
+        {% for origin, effect, control, take_up in [['mean', 'e_effect', 'control_mean', 'take_up'], ['centre', 'e_centre', 'control_centre', 'take_up_centre']] %}
+        case when term in ({{ of_effect }}) then e_difference - {{ effect }} when term < 3 then mean0 - {{ control }}{{ ' else t_difference - ' ~ take_up if has_take_up else '' }} end as {{ factor }}_from_{{ origin }},
+        {% endfor %}
+        {% endfor %}
+        case term when 0 then e_var1{{ ' when 3 then t_cov1 when 4 then t_var1' if has_take_up else '' }} else 0 end as v1,
+        case term when 0 then e_var0 when 1 then -cov0{{ ' when 3 then t_cov0 when 4 then t_var0' if has_take_up else '' }} else var0 end as v0,
         (n1 - 1) * var1 + n1 * (mean1 - plain_mean1) * (mean1 - plain_mean1) as squares1,
         (n0 - 1) * var0 + n0 * (mean0 - plain_mean0) * (mean0 - plain_mean0) as squares0
     from block_moments as b
-    join at_lifts as s on s.comparison = b.comparison and s.metric = b.metric
+    join (select *, {{ mlstrat.series(5 if has_take_up else 3) }} as term from means) as s on s.comparison = b.comparison and s.metric = b.metric
 ),
 sums as (
     select
-        comparison, metric, lift,
+        comparison, metric, term,
         max(effect) as effect,
         max(control_mean) as control_mean,
+        max(take_up) as take_up,
         sum(case when is_small then 0 else share * share * v1 / n1 end) as within1,
         sum(case when is_small then 0 else share * share * v0 / n0 end) as within0,
-        {% set between = 'between_weight * from_centre * from_centre' %}
+        {% set between = 'between_weight * a_from_centre * b_from_centre' %}
         {% set pooled = 'share * share * ' ~ mlstrat.pooled_variance('(n1 - 1) * v1 + (n0 - 1) * v0') %}
         sum({{ between }}) as between_small,
         sum(case when is_small then 0 else {{ pooled }} end) as pooled_large,
         {# A pair has nothing to pool, and a lone block with a single unit in an arm no variance at all. #}
         sum(case when is_small and between_weight is not null then coalesce({{ pooled }}, {{ between }}) else between_weight end) as pooled_small,
-        sum(case when is_small then 0 else share * (from_effect * from_effect - (1 - share) * (v1 / n1 + v0 / n0)) end) as large_heterogeneity,
-        sum(case when is_small then share * from_effect else 0 end) as small_offset,
+        sum(case when is_small then 0 else share * (a_from_mean * b_from_mean - (1 - share) * (v1 / n1 + v0 / n0)) end) as large_heterogeneity,
+        sum(case when is_small then share * a_from_mean else 0 end) * sum(case when is_small then share * b_from_mean else 0 end) as small_offset,
         sum(n1) as n1,
         sum(n0) as n0,
         sum(squares1) as squares1,
         sum(squares0) as squares0
     from block_terms
-    group by comparison, metric, lift
+    group by comparison, metric, term
 ),
 parts {{ mlstrat.as_materialized() }} (
     select
-        s.*, c.df as full_df, c.small_df, totals.blocks, f.note,
-        {{ 'df_factor' if evens else '1' }} as df_factor,
+        s.*, c.df as full_df, c.small_df, totals.blocks,
+        {% if study.is_linearised %}
+        is_defined, has_spread, could_adjust, {{ 'df_factor' if population else '1' }} as df_factor,
+        {% else %}
+        true as is_defined, true as has_spread, true as could_adjust, 1 as df_factor,
+        {% endif %}
+        f.note,
         coalesce(f.columns_used, 0) as columns_used,
+        coalesce(f.fit_cost, 1) as fit_cost,
         within1 + within0 as within_arms,
-        {# Fitted residuals are too small by (df - q) / df, and leave-one-out ones too large. #}
-        (c.df + coalesce(f.imbalance, 0)) / (c.df {{ '+' if population else '-' }} coalesce(f.columns_used, 0)) as fit_cost,
         {# The small blocks enter as one block. #}
-        (large_heterogeneity + coalesce((small_offset * small_offset - (1 - small_share) * between_small) / nullif(small_share, 0), 0)) / all_units as heterogeneity,
+        (large_heterogeneity + coalesce((small_offset - (1 - small_share) * between_small) / nullif(small_share, 0), 0)) / all_units as heterogeneity,
+        {% if options.method == 'lin' and not population %}
+        large_df as within_df
+        {% else %}
         case
             when blocks > 1 then {{ 'effective_df' if population else 'large_df' }}
             else {{ mlstrat.satterthwaite('within1', 'n1 - 1', 'within0', 'n0 - 1') }}
         end as within_df
+        {% endif %}
     from sums as s
     join comparisons as c on c.comparison = s.comparison
     cross join totals
-    {% if evens %}
-    join evenness on evenness.comparison = s.comparison
+    {% if study.is_linearised %}
+    join evenness on evenness.comparison = s.comparison and evenness.metric = s.metric
     {% endif %}
     left join fit_notes as f on f.comparison = s.comparison and f.metric = s.metric
 ),
@@ -117,7 +137,7 @@ parts {{ mlstrat.as_materialized() }} (
 {% endfor %}
 candidates {{ mlstrat.as_materialized() }} (
     select
-        comparison, metric, lift,
+        comparison, metric, term,
 {{ mlstrat.stack(['candidate', 'variance'], variances) }}
     from parts
 ),
@@ -126,19 +146,26 @@ candidates {{ mlstrat.as_materialized() }} (
 {% set plain = 'squares1 / nullif(n1 * (n1 - 1), 0) + squares0 / nullif(n0 * (n0 - 1), 0)' %}
 estimates {{ mlstrat.as_materialized() }} (
     select
-        comparison, metric, effect, control_mean, blocks, note, variance, n1 + n0 as units,
+        comparison, metric, blocks, note, could_adjust, variance, n1 + n0 as units,
+        case when is_defined then effect end as effect,
+        case when is_defined then control_mean end as control_mean,
+        case when is_defined then take_up end as take_up,
         {{ 'greatest(' ~ plain ~ ', ' ~ mlstrat.pooled_variance('squares1 + squares0') ~ ')' if population else plain }} as plain_variance,
         greatest(1, {{ mlstrat.satterthwaite(large, 'within_df', small, 'small_df') }} * df_factor * (full_df - columns_used) / full_df) as df,
         case when sqrt({{ large }} + {{ small }}) > rounding then sqrt(variance) end as std_error,
         abs(effect) <= rounding as is_zero,
-        case when abs(control_mean) > rounding then control_mean end as lift_base
+        case when is_defined and abs(control_mean) > rounding then control_mean end as lift_base,
+        case when is_defined and abs(take_up) > 1e-12 then take_up end as complier_base
     from (
         {# Anything smaller than `rounding` is rounding error. #}
-        select p.*, largest.variance, 1e-14 * (abs(control_mean) + abs(effect) + sqrt((squares1 + squares0) / (n1 + n0))) as rounding
+        select
+            p.*,
+            case when has_spread then largest.variance end as variance,
+            1e-14 * (abs(control_mean) + abs(effect) + sqrt((squares1 + squares0) / (n1 + n0))) as rounding
         from parts as p
-        join (select comparison, metric, max(variance) as variance from candidates where lift = 0 group by comparison, metric) as largest
+        join (select comparison, metric, max(variance) as variance from candidates where term = 0 group by comparison, metric) as largest
             on largest.comparison = p.comparison and largest.metric = p.metric
-        where p.lift = 0
+        where p.term = 0
     ) as joined
 )
 {%- endmacro %}

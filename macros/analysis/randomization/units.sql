@@ -6,19 +6,16 @@
 {% macro test_unit_steps(data, study) %}
 {% set outcomes = mlstrat.test_outcomes(study) %}
 {% set adjusts = study.covariates | length > 0 %}
-{{ mlstrat.experiment_steps(data, study) }},
-with_shifts {{ mlstrat.as_inlined() }} (
-    select
-        {% for name in study.metrics %}
-        {{ mlstrat.double('treated * people') }} as z{{ loop.index }},
-        {% endfor %}
-        compared.*
-    from compared
+{% set totals = mlstrat.unit_totals(study, true) %}
+{{ mlstrat.experiment_steps(data, study, totals.summed) }},
+{% if study.is_linearised %}
+{{ mlstrat.guard_step('size_guard', [mlstrat.empty_arm_fault(study, totals)]) }},
+unweighted {{ mlstrat.as_inlined() }} (
+    select *, {{ mlstrat.double('1') }} as weight from compared where {{ mlstrat.passed('size_guard') }}
 ),
-{% if study.cluster is not none %}
-{{ mlstrat.per_person_step('per_person', 'with_shifts', outcomes + study.predictors, 'comparison', '1') }},
+{{ mlstrat.linearise_steps(study, totals, 'unweighted', ['comparison']) }},
 {% endif %}
-{{ mlstrat.score_steps('with_shifts' if study.cluster is none else 'per_person', study, outcomes, 'comparison', 'sum(units) >= 12') }},
+{{ mlstrat.score_steps('linearised' if study.is_linearised else 'compared', study, ['y', 'z'], 'comparison', 'true') }},
 {% if adjusts %}
 {{ mlstrat.unlabelled_fit_steps(study) }},
 {% endif %}
@@ -44,7 +41,7 @@ test_units {{ mlstrat.as_materialized() }} (
 ),
 {% set rows = [] %}
 {% for fit in study.fits %}
-    {% set note = mlstrat.left_out_note(fit, loop.index) %}
+    {% set note = mlstrat.left_out_note(fit, loop.index, 'blocks') %}
     {% for metric in fit.metrics %}
         {% do rows.append([metric | string, mlstrat.literal(study.metrics[metric - 1]), note]) %}
     {% endfor %}
@@ -72,13 +69,26 @@ tests {{ mlstrat.as_materialized() }} (
     {{ return(study.outcomes + mlstrat.numbered('z', study.metrics)) }}
 {% endmacro %}
 
+{% macro empty_arm_fault(study, totals) %}
+    {% set rows = [] %}
+    {% for outcome in totals.outcomes %}{% do rows.append([mlstrat.literal(study.metrics[loop.index0]), mlstrat.double('sum(' ~ outcome.per ~ ')')]) %}{% endfor %}
+    select name || ' has no observed unit, or a denominator of zero, in one arm, so there is nothing to compare. Leave it out.' as message
+    from (
+        select
+{{ mlstrat.stack(['name', 'size'], rows) }}
+        from compared
+        group by comparison, treated
+    ) as sizes
+    where size = 0
+{%- endmacro %}
+
 {# From `scored` to `residuals`: regress on the covariates, all centred within blocks. #}
 {% macro unlabelled_fit_steps(study) %}
 deviations {{ mlstrat.as_materialized() }} (
     select
         {% for column in study.predictors %}
         {{ column }},
-        ({{ column }} - avg({{ column }}) over whole_block){{ ' * case when blocks = 1 then 1 else 0 end' if column == 'x0' else '' }} as d_{{ column }},
+        ({{ column }} - avg({{ column }}) over whole_block){{ ' * case when blocks = 1 then 1 else 0 end' if column in study.scores else '' }} as d_{{ column }},
         {% endfor %}
         {% for outcome in mlstrat.test_outcomes(study) %}
         r_{{ outcome }} - avg(r_{{ outcome }}) over whole_block as d_{{ outcome }},
@@ -93,7 +103,7 @@ residuals as (
     select
         {% for fit in study.fits %}
         {% for outcome in mlstrat.fit_outcomes(fit, ['y', 'z']) %}
-        d_{{ outcome }} - {{ mlstrat.fitted(fit, outcome, 'd_') }} as r_{{ outcome }},
+        d_{{ outcome }} - {{ mlstrat.fitted(fit, outcome, 'd_', 'slope') }} as r_{{ outcome }},
         {% endfor %}
         {% endfor %}
         deviations.comparison, block, treated, id

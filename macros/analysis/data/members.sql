@@ -1,0 +1,125 @@
+{# `input`: the user's columns under the query's own names. #}
+{% macro input_steps(data, study) %}
+{% set readouts = study.readouts %}
+source {{ mlstrat.as_inlined() }} (
+    select * from {{ data }} as t
+),
+input {{ mlstrat.as_materialized() }} (
+    select
+        {% for input in study.inputs + mlstrat.prediction_inputs(study.learned) %}
+        t.{{ mlstrat.quote(input.name) }} as {{ input.column }},
+        {% endfor %}
+        {% for name in study.covariates %}
+        t.{{ mlstrat.quote(name) }} as x{{ loop.index }},
+        {% endfor %}
+        {% for name in readouts.by %}
+        {{ mlstrat.label('t.' ~ mlstrat.quote(name)) }} as segment_{{ loop.index }},
+        {% endfor %}
+        {% for column, name in [['x0', study.score], ['exposed', readouts.exposed], ['received', readouts.received], ['cluster_id', study.cluster]] %}
+        {% if name is not none %}
+        t.{{ mlstrat.quote(name) }} as {{ column }},
+        {% endif %}
+        {% endfor %}
+        {% if readouts.quantiles > 0 %}
+        t.{{ mlstrat.quote(readouts.ranked_on) }} as ranked_on,
+        {% endif %}
+        {% if mlstrat.has_latecomers(study) %}
+        coalesce(t.mlstrat_wave, 0) as wave,
+        {% endif %}
+        {{ '1' if study.block is none else 't.' ~ mlstrat.quote(study.block) }} as block,
+        {{ mlstrat.label('t.' ~ mlstrat.quote(study.arm)) }} as arm,
+        t.{{ mlstrat.quote(study.unit) }} as unit
+    from {{ mlstrat.with_wave('source') if mlstrat.has_latecomers(study) else 'source' }} as t
+)
+{%- endmacro %}
+
+{# From `input` to `members`: the same rows as doubles without NULLs. o<metric> is 1 where the
+   metric was observed. A NULL covariate takes the pooled mean, which standardising makes zero. #}
+{% macro member_steps(study) %}
+{% set readouts = study.readouts %}
+{% if study.sources | length > 0 %}
+predictor_scales as (
+    select
+        {% for column in study.sources %}
+        avg({{ mlstrat.number(column) }}) as {{ column }}_mean,
+        nullif(stddev_pop({{ mlstrat.number(column) }}), 0) as {{ column }}_sd{{ '' if loop.last else ',' }}
+        {% endfor %}
+    from input
+    where {{ mlstrat.passed('guard') }}
+),
+{% endif %}
+{% if study.cap is not none %}
+{{ mlstrat.cap_step(study) }},
+{% endif %}
+{{ 'unranked' if readouts.quantiles > 0 else 'members' }} {{ mlstrat.as_materialized() if readouts.quantiles > 0 else mlstrat.as_inlined() }} (
+    select
+        {% for input in study.inputs %}
+        {% set value = 'coalesce(' ~ mlstrat.number(input.column) ~ ', 0)' %}
+        {{ value if study.cap is none else 'least(' ~ value ~ ', ' ~ input.column ~ '_cap)' }} as {{ input.column }},
+        {% endfor %}
+        {% if study.missing == 'attrition' %}
+        {% for outcome in study.outcomes %}
+        case when {{ outcome }} is null{{ ' or w' ~ loop.index ~ ' is null' if loop.index in study.ratios else '' }} then 0 else 1 end as o{{ loop.index }},
+        {% endfor %}
+        {% endif %}
+        {% for column in study.sources %}
+        {{ mlstrat.of_founders(study, 'coalesce((' ~ mlstrat.number(column) ~ ' - ' ~ column ~ '_mean) / ' ~ column ~ '_sd, 0)') }} as {{ column }},
+        {% endfor %}
+        {% for input in mlstrat.prediction_inputs(study.learned) %}
+        {{ mlstrat.of_founders(study, mlstrat.double(input.column)) }} as {{ input.column }},
+        {% endfor %}
+        {% for name in readouts.by %}
+        segment_{{ loop.index }},
+        {% endfor %}
+        {% for column, name in [['exposed', readouts.exposed], ['received', readouts.received]] %}
+        {% if name is not none %}
+        coalesce({{ mlstrat.number(column) }}, 0) as {{ column }},
+        {% endif %}
+        {% endfor %}
+        {% if readouts.quantiles > 0 %}
+        {{ mlstrat.of_founders(study, mlstrat.number('ranked_on')) }} as ranked_on,
+        {% endif %}
+        block, arm, {{ 'unit' if study.cluster is none else 'cluster_id' }} as id
+    {% if mlstrat.has_latecomers(study) %}
+    from (select *, wave = min(wave) over (partition by cluster_id) as is_founder from input) as dated
+    {% else %}
+    from input
+    {% endif %}
+    {% if study.sources | length > 0 %}
+    cross join predictor_scales
+    {% endif %}
+    {% if study.cap is not none %}
+    cross join caps
+    {% endif %}
+)
+{%- if readouts.quantiles > 0 %},
+{{ mlstrat.score_quantile_steps(readouts) }}
+{%- endif %}
+{%- endmacro %}
+
+{# Someone who joined a cluster in a later wave was measured after its treatment began, so only
+   the members of its first wave give its score and covariates. #}
+{% macro has_latecomers(study) %}
+    {{ return(study.cluster is not none and (study.sources | length > 0 or study.readouts.quantiles > 0 or study.learned is not none)) }}
+{% endmacro %}
+
+{% macro of_founders(study, value) -%}
+{{ 'avg(case when is_founder then ' ~ value ~ ' end) over (partition by cluster_id)' if mlstrat.has_latecomers(study) else value }}
+{%- endmacro %}
+
+{# One cap for all the arms. Where it would leave a single value, as of a rare conversion, there is none. #}
+{% macro cap_step(study) %}
+caps {{ mlstrat.as_materialized() }} (
+    select
+        {% for input in study.inputs %}
+        {% set value = mlstrat.number(input.column) if study.missing == 'attrition' else 'coalesce(' ~ mlstrat.number(input.column) ~ ', 0)' %}
+        coalesce(nullif({{ mlstrat.quantile(value, study.cap) }}, min({{ value }})), {{ mlstrat.infinity() }}) as {{ input.column }}_cap{{ '' if loop.last else ',' }}
+        {% endfor %}
+    from input
+    where {{ mlstrat.passed('guard') }}
+)
+{%- endmacro %}
+
+{# An aggregate: the least value that has this share of the values at or below it. The share is
+   lowered a hair, since engines round 0.07 * 100 differently. #}
+{% macro quantile(value, share) %}percentile_disc({{ share }} - 1e-13) within group (order by {{ value }}){% endmacro %}

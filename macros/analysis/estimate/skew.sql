@@ -1,0 +1,42 @@
+{# A sample of a skewed outcome that missed its rare large values looks both lower and surer than it
+   is. With no effect the two arms err alike, and the p-value holds. A large effect breaks that
+   balance, so the interval is stretched, by a share that grows with the skewness and vanishes as
+   the smaller arm grows. docs/accuracy.md has the alternatives.
+
+   From `source` to `stretches`: that share for each comparison and metric. #}
+{% macro stretch_steps(source, study) %}
+{% set rows = [] %}
+{% for y in study.outcomes %}
+    {% set d = '(' ~ y ~ ' - ' ~ y ~ '_mean)' %}
+    {% do rows.append([loop.index | string, 'avg(' ~ d ~ ' * ' ~ d ~ ' * ' ~ d ~ ') / nullif(power(avg(' ~ d ~ ' * ' ~ d ~ '), 1.5), 0)']) %}
+{% endfor %}
+plain_means {{ mlstrat.as_materialized() }} (
+    select
+        {% for y in study.outcomes %}
+        avg({{ y }}) as {{ y }}_mean,
+        {% endfor %}
+        count(*) as arm_units, comparison, treated
+    from {{ source }}
+    group by comparison, treated
+),
+stretches as (
+    select comparison, metric, least(0.5, least(4 * greatest(coalesce(skewness * skewness, 0) - 1, 0), sqrt(2 * units)) / fewest) as stretch
+    from (
+        select
+            u.comparison, count(*) as units, min(arm_units) as fewest,
+{{ mlstrat.stack(['metric', 'skewness'], rows) }}
+        from {{ source }} as u
+        join plain_means as m on m.comparison = u.comparison and m.treated = u.treated
+        group by u.comparison
+    ) as shapes
+)
+{%- endmacro %}
+
+{# A limit moved away from its estimate. It keeps its sign, and so its agreement with the p-value. #}
+{% macro stretched(limit, estimate) -%}
+case
+        when stretch > 0 and abs({{ limit }}) < {{ mlstrat.infinity() }}
+            then greatest(least(({{ limit }}) / 3, 3 * ({{ limit }})), least(greatest(({{ limit }}) / 3, 3 * ({{ limit }})), {{ limit }} + stretch * ({{ limit }} - {{ estimate }})))
+        else {{ limit }}
+    end
+{%- endmacro %}
