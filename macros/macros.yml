@@ -101,6 +101,7 @@ macros:
       - {name: covariates, type: "optional[list[column]]", description: "Default: all other columns."}
       - {name: learner, type: string, description: "auto (the default), forest, boosting, lasso, ridge, elastic_net or ols."}
       - *seed
+      - {name: degree, type: int, description: "2 adds squares and products of the covariates to a linear learner. Default: 1."}
 
   - name: predict
     description: The cohort with its score. It needs DuckDB and the plugin mlstrat_sql.dbt_plugin.

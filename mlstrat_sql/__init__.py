@@ -6,7 +6,9 @@ from mlstrat_sql.experiments.experiment import Experiment
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.assign import assign
+from mlstrat_sql.operations.check import check
 from mlstrat_sql.operations.fit import fit
+from mlstrat_sql.operations.power import power
 from mlstrat_sql.operations.randomization_test import randomization_test
 from mlstrat_sql.operations.unit_table import unit_table
 from mlstrat_sql.sql.render import to_sql
@@ -19,8 +21,10 @@ __all__ = [
     "Warehouse",
     "analyze",
     "assign",
+    "check",
     "connect",
     "fit",
+    "power",
     "randomization_test",
     "to_sql",
     "unit_table",

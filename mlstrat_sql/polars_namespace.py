@@ -7,7 +7,9 @@ import polars as pl
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.assign import assign
+from mlstrat_sql.operations.check import check
 from mlstrat_sql.operations.fit import fit
+from mlstrat_sql.operations.power import power
 from mlstrat_sql.operations.randomization_test import randomization_test
 from mlstrat_sql.operations.unit_table import unit_table
 from mlstrat_sql.tables import TableLike
@@ -32,6 +34,12 @@ class Namespace:
 
     def analyze(self, **arguments: Any) -> pl.DataFrame:
         return analyze(self._frame, **arguments)
+
+    def check(self, **arguments: Any) -> pl.DataFrame:
+        return check(self._frame, **arguments)
+
+    def power(self, **arguments: Any) -> pl.DataFrame:
+        return power(self._frame, **arguments)
 
     def randomization_test(self, **arguments: Any) -> pl.DataFrame:
         return randomization_test(self._frame, **arguments)

@@ -18,7 +18,7 @@ with {{ mlstrat.test_unit_steps(data, study) }},
 
 {# The first stage: `test_units` in their fixed order, then one row of `tests` for each comparison
    and metric. Each kind of row is NULL in the other's columns. #}
-{% macro randomization_units(data, unit, metrics, arm, control, block, score, covariates, cluster, missing, ratios, cap) %}
+{% macro randomization_units(data, unit, metrics, arm, control, block, score, covariates, cluster, missing, cap, ratios=none) %}
 {% set study = mlstrat.study(unit, metrics, arm, control, block, score, covariates, cluster, missing, ratios, cap, mlstrat.no_readouts(), none, true) %}
 with {{ mlstrat.test_unit_steps(data, study) }}
 select

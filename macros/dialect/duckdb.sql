@@ -45,10 +45,6 @@ regexp_full_match(typeof({{ column }}), 'U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGE
 select column_name as name from (describe select * from {{ step }})
 {%- endmacro %}
 
-{% macro duckdb__with_wave(step) -%}
-(select *, try_cast(wave as double) as mlstrat_wave from (select * from {{ step }} union all by name select null as wave where false))
-{%- endmacro %}
-
 {% macro duckdb__with_commas(count) %}format('{:,}', cast({{ count }} as bigint)){% endmacro %}
 
 {% macro duckdb__fail(message) %}error({{ message }}){% endmacro %}

@@ -83,9 +83,6 @@
 {# A query for the `name` of each column of a step. #}
 {% macro column_names(step) %}{{ return(adapter.dispatch('column_names', 'mlstrat')(step)) }}{% endmacro %}
 
-{# A step's rows with `mlstrat_wave`: its column `wave` as a number, or NULL if it has none. #}
-{% macro with_wave(step) %}{{ return(adapter.dispatch('with_wave', 'mlstrat')(step)) }}{% endmacro %}
-
 {# When this statement began, which in a transaction may be long after that did. #}
 {% macro now() %}{{ return(adapter.dispatch('now', 'mlstrat')()) }}{% endmacro %}
 {% macro default__now() %}current_timestamp{% endmacro %}

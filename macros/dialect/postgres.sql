@@ -47,10 +47,6 @@ case when {{ mlstrat.postgres_has_type(column, 'real, double precision, numeric'
 select json_object_keys(to_json(mlstrat_row.*)) as name from (select * from {{ step }} limit 1) as mlstrat_row
 {%- endmacro %}
 
-{% macro postgres__with_wave(step) -%}
-(select *, cast(substring(to_json(mlstrat_row.*) ->> 'wave' from '^[0-9]+') as numeric) as mlstrat_wave from {{ step }} as mlstrat_row)
-{%- endmacro %}
-
 {% macro postgres__now() %}statement_timestamp(){% endmacro %}
 
 {% macro postgres__with_commas(count) %}to_char({{ count }}, 'FM999,999,999,999,990'){% endmacro %}

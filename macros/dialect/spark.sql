@@ -94,10 +94,6 @@ case typeof({{ column }})
 select explode(json_object_keys(to_json(struct(*), map('ignoreNullFields', 'false')))) as name from (select * from {{ step }} limit 1) as first_row
 {%- endmacro %}
 
-{% macro spark__with_wave(step) -%}
-(select *, try_cast(get_json_object(to_json(struct(*)), '$.wave') as double) as mlstrat_wave from {{ step }})
-{%- endmacro %}
-
 {% macro spark__with_commas(count) %}format_number({{ count }}, 0){% endmacro %}
 
 {% macro spark__fail(message) %}raise_error({{ message }}){% endmacro %}

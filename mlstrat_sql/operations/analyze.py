@@ -4,7 +4,14 @@ from typing import Any
 
 import polars as pl
 
-from mlstrat_sql.operations.columns import Covariates, Names, Ratios, plain, study_arguments
+from mlstrat_sql.operations.columns import (
+    Columns,
+    Covariates,
+    Names,
+    Ratios,
+    plain,
+    study_arguments,
+)
 from mlstrat_sql.tables import TableLike, open_table
 
 
@@ -59,14 +66,15 @@ def analyze(
         cluster=cluster,
         ratios=ratios,
     )
+    readouts = Columns(source)
     study |= {
-        "exposed": columns.one(exposed),
-        "received": columns.one(received),
-        "by": columns.several(by),
+        "exposed": readouts.one(exposed),
+        "received": readouts.one(received),
+        "by": readouts.several(by),
     }
     return source.query(
         "analyze",
-        columns.used,
+        columns + readouts.used,
         **study,
         control=plain(control),
         method=method,

@@ -44,8 +44,8 @@ def study_arguments(
     score: str | None,
     covariates: Covariates,
     cluster: str | None,
-    ratios: Ratios | None,
-) -> tuple[Columns, dict[str, Any]]:
+    ratios: Ratios | None = None,
+) -> tuple[list[str], dict[str, Any]]:
     """The columns that an analysis reads, and its arguments in the table's spelling."""
     columns = Columns(source, "cluster", "wave")
     if isinstance(ratios, Mapping):
@@ -54,10 +54,9 @@ def study_arguments(
     def metric(name: str) -> str | None:
         return name if isinstance(ratios, Mapping) and name in ratios else columns.one(name)
 
-    arguments = {
+    arguments: dict[str, Any] = {
         "unit": columns.one(unit),
         "metrics": columns.several(metrics),
-        "ratios": ratios,
         "arm": columns.one(arm),
         "block": columns.one(block, " If the experiment was not blocked, set block=None."),
         "score": columns.one(score),
@@ -68,7 +67,7 @@ def study_arguments(
         ),
         "cluster": columns.one(cluster),
     }
-    return columns, arguments
+    return columns.used, arguments if ratios is None else arguments | {"ratios": ratios}
 
 
 def plain(value: Any) -> Any:

@@ -66,8 +66,8 @@ def randomization_test(
     study |= {"control": plain(control), "missing": missing, "cap": cap}
     if isinstance(source, WarehouseSource) and source.engine.dialect != "duckdb":
         # The kernel would need every unit on the client, so a server draws in its own SQL.
-        return source.query("randomization_test", columns.used, **study, **options)
-    prepared = source.query("randomization_units", columns.used, **study)
+        return source.query("randomization_test", columns, **study, **options)
+    prepared = source.query("randomization_units", columns, **study)
     is_test = prepared["metric"].is_not_null()
     tests = prepared.filter(is_test).sort("comparison", "metric")
     units = prepared.filter(~is_test).partition_by("comparison", as_dict=True)

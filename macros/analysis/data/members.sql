@@ -29,7 +29,7 @@ input {{ mlstrat.as_materialized() }} (
         {{ '1' if study.block is none else 't.' ~ mlstrat.quote(study.block) }} as block,
         {{ mlstrat.label('t.' ~ mlstrat.quote(study.arm)) }} as arm,
         t.{{ mlstrat.quote(study.unit) }} as unit
-    from {{ mlstrat.with_wave('source') if mlstrat.has_latecomers(study) else 'source' }} as t
+    from {{ mlstrat.with_number('source', 'wave') if mlstrat.has_latecomers(study) else 'source' }} as t
 )
 {%- endmacro %}
 
