@@ -1,12 +1,12 @@
 {# A whole model: the assignments, to which each run appends the cohort's new units as a wave. #}
-{% macro enroll(cohort, unit=none, seed=none, score='score', arms=['control', 'treatment'], weights=none, block_size=none, n_blocks=none, within=[], cluster=none) %}
+{% macro enroll(cohort, unit=none, seed=none, score='score', arms=['control', 'treatment'], weights=none, block_size=none, n_blocks=none, within=[], cluster=none, bins=none, match=[], blocking='auto') %}
     {% do mlstrat.append_only() %}
     {% do mlstrat.one_run_at_a_time() %}
     {% set existing = mlstrat.existing_table() %}
     {% set enrolled = none if existing is none else mlstrat.earlier_waves(existing, mlstrat.column_name('unit', unit), mlstrat.optional_column_name('cluster', cluster)) %}
     {# An ephemeral model exists only inside the finished query, so it cannot be inspected. #}
     {% if existing is not none and '__dbt__cte__' not in cohort | string %}{% do mlstrat.require_room(cohort, existing) %}{% endif %}
-    {% set wave = mlstrat.runnable(mlstrat.next_wave(cohort, enrolled, unit, seed, score, arms, weights, block_size, n_blocks, within, cluster)) %}
+    {% set wave = mlstrat.runnable(mlstrat.next_wave(cohort, enrolled, unit, seed, score, arms, weights, block_size, n_blocks, within, cluster, bins, match, blocking)) %}
     {{ return(wave if existing is none else mlstrat.appendable(wave, existing)) }}
 {% endmacro %}
 

@@ -1,9 +1,9 @@
-{# From `keyed` to `blocked`: rank each group by score and cut it into blocks.
+{# From `stratified` to `blocked`: rank each group by score and cut it into blocks.
 
    `hand` numbers the sets of units that are shuffled together. It is the block, except that
    groups too small for a block stay separate hands and share a block for the analysis. #}
 {% macro block_steps(design, is_wave) %}
-{% set groups = mlstrat.numbered('within_', design.within) %}
+{% set groups = design.groups %}
 {% set size = design.block_size %}
 group_sizes as (
     select
@@ -17,7 +17,7 @@ group_sizes as (
         least({{ 1 if design.n_blocks is none else design.n_blocks }}, {{ mlstrat.quotient('count(*)', design.cycle) }}) as blocks,
         {% endif %}
         min(tie_key) as group_key
-    from keyed
+    from stratified
     {% if groups | length > 0 %}
     group by {{ groups | join(', ') }}
     {% endif %}
@@ -51,13 +51,13 @@ pool as (
 {% if groups | length > 0 %}
 grouped as (
     select k.id, k.score, k.tie_key, k.shuffle_key, g.first_place
-    from keyed as k
+    from stratified as k
     join group_layout as g on {% for column in groups %}{{ '' if loop.first else ' and ' }}{{ mlstrat.same_value('k.' ~ column, 'g.' ~ column) }}{% endfor %}
 
 ),
 {{ mlstrat.rank_step('ranked', 'grouped', ['first_place', 'score', 'tie_key']) }},
 {% else %}
-{{ mlstrat.rank_step('ranked', 'keyed', ['score', 'tie_key']) }},
+{{ mlstrat.rank_step('ranked', 'stratified', ['score', 'tie_key']) }},
 {% endif %}
 placed as (
     select r.id, r.shuffle_key, r.place - g.first_place as place, g.units, g.blocks, g.first_place, g.first_block

@@ -1,12 +1,19 @@
-{# From `cohort` to `keyed`: one checked row for each unit or cluster to be randomized, with its
-   `id`, `score`, group columns and two random keys. #}
+{# From `cohort` to `stratified`: one checked row for each unit or cluster to be randomized, with
+   its `id`, `score`, group columns and two random keys. #}
 {% macro cohort_steps(design, handle, is_wave) %}
-{% set groups = mlstrat.numbered('within_', design.within) %}
+{% set groups = mlstrat.numbered('within_', design.within) + ([] if design.formed is none else ['formed_block']) %}
+{% set amounts = mlstrat.numbered('amount_', design.binned) %}
 input {{ mlstrat.as_inlined() }} (
     select
         {% for name in design.within %}
         t.{{ mlstrat.quote(name) }} as {{ groups[loop.index0] }},
         {% endfor %}
+        {% for name in design.binned %}
+        t.{{ mlstrat.quote(name) }} as {{ amounts[loop.index0] }},
+        {% endfor %}
+        {% if design.formed is not none %}
+        f.formed_block,
+        {% endif %}
         {% if design.cluster is not none %}
         t.{{ mlstrat.quote(design.cluster) }} as cluster_id,
         {% endif %}
@@ -14,12 +21,18 @@ input {{ mlstrat.as_inlined() }} (
         t.{{ mlstrat.quote(design.unit) }} as unit,
         t.{{ mlstrat.quote(handle) }} as handle
     from cohort as t
+    {% if design.formed is not none %}
+    {{ mlstrat.join_formed(design.formed, design.unit) }}
+    {% endif %}
 ),
 {{ mlstrat.guard_step('guard', mlstrat.cohort_faults(design, is_wave)) }},
 randomized as (
     select
         {% for column in groups %}
         {{ column }},
+        {% endfor %}
+        {% for column in amounts %}
+        {{ mlstrat.number(column) if design.cluster is none else mlstrat.cluster_amount(mlstrat.number(column)) }} as {{ column }},
         {% endfor %}
     {% if design.cluster is none %}
         handle as id,
@@ -43,6 +56,9 @@ randomized as (
    straddle a tie. #}
 keyed {{ mlstrat.as_materialized() }} (
     select
+        {% for column in amounts %}
+        {{ column }},
+        {% endfor %}
         {{ (groups + ['id', 'score']) | join(', ') }},
         {{ mlstrat.digest_key('digest', 0) }} as tie_key,
         {{ mlstrat.digest_key('digest', 1) }} as shuffle_key
@@ -50,7 +66,8 @@ keyed {{ mlstrat.as_materialized() }} (
         select *, {{ mlstrat.digest(design.seed ~ ' || ' ~ mlstrat.label('name')) }} as digest
         from randomized
     ) as hashed
-)
+),
+{{ mlstrat.bin_steps(design) }}
 {%- endmacro %}
 
 {% macro cohort_faults(design, is_wave) %}
@@ -63,6 +80,12 @@ keyed {{ mlstrat.as_materialized() }} (
     {% endif %}
     {% if design.score is not none %}
         {% do rules.extend(mlstrat.score_rules('score', design.score)) %}
+    {% endif %}
+    {% for name in design.binned %}
+        {% do rules.extend(mlstrat.number_rules('amount_' ~ loop.index, name)) %}
+    {% endfor %}
+    {% if design.formed is not none %}
+        {% do rules.append(mlstrat.rule('formed_block is null', 'The cohort changed while its blocks were formed,', 'Store it in a table first.')) %}
     {% endif %}
 
     {% set added = ["'block'", "'arm'", "'probability'"] %}

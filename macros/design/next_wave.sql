@@ -3,8 +3,8 @@
 
    A wave is assigned as a cohort of its own, and its blocks are numbered on from the last. A new
    member of an enrolled cluster takes that cluster's arm and block. #}
-{% macro next_wave(cohort, enrolled, unit=none, seed=none, score='score', arms=['control', 'treatment'], weights=none, block_size=none, n_blocks=none, within=[], cluster=none) %}
-{% set design = mlstrat.design(unit, seed, score, arms, weights, block_size, n_blocks, within, cluster) %}
+{% macro next_wave(cohort, enrolled, unit=none, seed=none, score='score', arms=['control', 'treatment'], weights=none, block_size=none, n_blocks=none, within=[], cluster=none, bins=none, match=[], blocking='auto', formed=none) %}
+{% set design = mlstrat.design(unit, seed, score, arms, weights, block_size, n_blocks, within, cluster, bins, match, blocking, formed) %}
 {% set unit = 't.' ~ mlstrat.quote(design.unit) %}
 {% set id = unit if design.cluster is none else 't.' ~ mlstrat.quote(design.cluster) %}
 with candidates {{ mlstrat.as_inlined() }} (

@@ -22,7 +22,7 @@ labels {{ mlstrat.as_materialized() }} (
     from arm_tickets
 ),
 {# Without groups each hand is a block, and the sort carries one column fewer. #}
-{{ mlstrat.rank_step('shuffled', 'blocked', ['hand' if design.within | length > 0 else 'block', 'shuffle_key']) }},
+{{ mlstrat.rank_step('shuffled', 'blocked', ['hand' if design.groups | length > 0 else 'block', 'shuffle_key']) }},
 dealt as (
     select id, block, place, (place + turned) % {{ design.cycle }} as slot
     from shuffled

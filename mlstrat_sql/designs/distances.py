@@ -1,0 +1,118 @@
+"""How far apart two units are, for each design that matches them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
+
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.kernels.trees import add_trees, pack
+from mlstrat_sql.learning.covariates import describe, encode
+from mlstrat_sql.learning.model import Model
+from mlstrat_sql.learning.trees import Floats
+
+Integers = NDArray[np.int64]
+
+SINGULAR = 1e-10  # The least eigenvalue of a correlation matrix that counts as zero.
+MOST_CELLS = 200_000_000  # Units times features.
+
+
+class Space(NamedTuple):
+    """`points` place the units, a row each. `costs` gives a matrix for any few of them."""
+
+    points: Floats
+    costs: Callable[[Integers], Floats]
+
+
+def averaging(cluster: Integers) -> Any:
+    """A sparse matrix that takes the rows of members to the means of their clusters."""
+    shares = 1 / np.bincount(cluster)[cluster]
+    return sparse.csr_array((shares, (cluster, np.arange(len(cluster)))))
+
+
+def coordinates(columns: Sequence[pl.Series]) -> Floats:
+    """A row of numbers for each unit. Text becomes indicators, and a NULL takes the mean."""
+    covariates = describe(columns)
+    if (width := sum(covariate.width for covariate in covariates)) * len(columns[0]) > MOST_CELLS:
+        raise InputError(
+            f"{len(columns[0]):,} units with {width:,} numbers each are too many to match. "
+            "Match on fewer columns, or rank on a model of them."
+        )
+    parts = [np.empty((0, len(columns[0])))]
+    for covariate, column in zip(covariates, columns, strict=True):
+        values = encode([covariate], [column])
+        if (np.abs(values) > 1e100).any():
+            raise InputError(
+                f"{column.name} is infinite or beyond 1e100 in some rows, which leaves no distance "
+                "to match on. Replace those values."
+            )
+        if covariate.kind == "text" and values.any(axis=0).all():
+            values = values[1:]  # The other indicators imply this one.
+        parts.append(np.where(np.isnan(values), np.nanmean(values, axis=1, keepdims=True), values))
+    return np.vstack(parts).T
+
+
+def whitened(points: Floats) -> Floats:
+    """Points whose Euclidean distance is the Mahalanobis distance of the given ones.
+
+    Where the covariance is singular they are only standardised. So they are where there is just
+    one point more than columns, since all Mahalanobis distances are then equal.
+    """
+    spread = points.std(axis=0)
+    varies = spread > 1e-13 * np.abs(points).max(axis=0)
+    if not varies.any():
+        return np.zeros((len(points), 1))
+    standard = (points - points.mean(axis=0))[:, varies] / spread[varies]
+    if standard.shape[1] < len(points) - 1:
+        scales, axes = np.linalg.eigh(standard.T @ standard / len(points))
+        if scales[0] > SINGULAR:
+            # The symmetric root is the one that no choice of signs or axes can change.
+            standard = standard @ (axes / np.sqrt(scales) @ axes.T)
+    return np.asarray(standard.round(9))
+
+
+def mahalanobis(points: Floats) -> Space:
+    placed = whitened(points)
+    return Space(placed, lambda units: squareform(pdist(placed[units])))
+
+
+def kmeans(points: Floats) -> Space:
+    """In blocks of one size, the squared distances of pairs add up to the k-means objective."""
+    placed = np.column_stack([points - points.mean(axis=0), np.zeros(len(points))])
+    placed /= np.abs(placed).max() or 1
+    return Space(placed, lambda units: squareform(pdist(placed[units], "sqeuclidean")))
+
+
+def proximity(model: Model, columns: Sequence[pl.Series], scores: Floats, means: Any) -> Space:
+    """The number of trees that part two units, or its mean over the members of two clusters.
+
+    Many pairs share no leaf, so the gap between their scores breaks ties.
+    """
+    covariates, trees = model._contents.covariates, model._contents.predictor.trees
+    if not len(trees.sizes):
+        raise InputError(
+            f"Proximity is measured in trees, and this {model.learner} model has none. "
+            "Fit it with learner='forest'."
+        )
+    packed = pack(trees)
+    numbered = packed._replace(leaf_scores=np.arange(len(trees.feature), dtype=np.float64))
+    points = (means @ scores)[:, None] / (np.ptp(scores) or 1)
+
+    def costs(units: Integers) -> Floats:
+        shares = means[units]
+        members = np.unique(shares.indices)
+        features = encode(covariates, [column.gather(members) for column in columns])
+        leaves = np.zeros((len(packed.roots), len(members)))
+        for tree, reached in enumerate(leaves):
+            add_trees(numbered._replace(roots=packed.roots[tree : tree + 1]), features, reached)
+        rows = np.tile(np.arange(len(members)), len(leaves))
+        in_leaf = sparse.csr_array((np.ones(leaves.size), (rows, leaves.ravel().astype(np.int64))))
+        in_leaf = shares[:, members] @ in_leaf
+        together: Floats = (in_leaf @ in_leaf.T).toarray()
+        return len(leaves) - together + np.abs(points[units] - points[units].T) / 100
+
+    return Space(points, costs)

@@ -1,0 +1,105 @@
+"""Brings a cohort to Python and forms its blocks, for macros/design/formed.sql to randomize."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+
+from mlstrat_sql.designs import distances
+from mlstrat_sql.designs.arm_models import ArmModels, Scorer
+from mlstrat_sql.designs.matching import LARGEST_BLOCK, match
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.model import Model
+from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.sql.render import evaluate
+from mlstrat_sql.tables import Source, open_table
+
+
+def formed_blocks(
+    cohort: Source,
+    columns: Sequence[str],
+    scorer: Scorer | None,
+    arguments: Mapping[str, Any],
+    enrolled: str | None = None,
+) -> pl.DataFrame:
+    """Each `unit`'s `formed_block` and, with a model, its `score`.
+
+    `arguments` are those of assign, which read `columns`. A cluster that is already `enrolled`
+    takes no part.
+    """
+    design = evaluate("design", **arguments)
+    _check(design, scorer)
+    covariates = [] if scorer is None else [cohort.column(name) for name in scorer.covariates]
+    names = list(dict.fromkeys([*design["match"], *covariates]))
+    rows = cohort.query(
+        "units_to_block",
+        [*columns, *names],
+        design=design if scorer is None else design | {"score": None, "adds_score": True},
+        columns=names,
+        enrolled=enrolled,
+    ).sort("tie_key", "unit", nulls_last=True)  # An order that is the same on every engine.
+    values = pl.DataFrame([rows[f"column_{i}"].alias(name) for i, name in enumerate(names)])
+    keys = rows.select("tie_key", "group_key").drop_nulls()
+    with threadpool_limits(1, user_api="blas"):  # How BLAS rounds depends on its threads.
+        blocks, scores = _form(design, scorer, values, keys)
+    formed = {"unit": rows["unit"], "formed_block": blocks}
+    return pl.DataFrame(formed if scores is None else formed | {"score": scores})
+
+
+def _check(design: Mapping[str, Any], scorer: Scorer | None) -> None:
+    blocking = design["blocking"]
+    if blocking == "proximity" and not isinstance(scorer, Model):
+        raise InputError("The blocking proximity needs a forest. Give a model from fit as score.")
+    if blocking == "kmeans" and not (design["match"] or isinstance(scorer, ArmModels)):
+        raise InputError(
+            "The blocking kmeans needs predicted outcomes. Give the models of fit_arms as score, "
+            "or columns as match."
+        )
+    if blocking == "propensity" and not (isinstance(scorer, ArmModels) and scorer.propensity):
+        raise InputError(
+            "The blocking propensity needs the models of fit_arms(..., self_selected=True) as "
+            "score, or in a stored experiment a pretest and its treatment column."
+        )
+    if blocking not in ("rank", "propensity") and design["block_size"] > LARGEST_BLOCK:
+        raise InputError(
+            f"A matched block has at most {LARGEST_BLOCK:,} units, and this design asks for "
+            f"{design['block_size']:,}. Use a smaller block_size, or rounder weights."
+        )
+
+
+def _form(
+    design: Mapping[str, Any], scorer: Scorer | None, values: pl.DataFrame, keys: pl.DataFrame
+) -> tuple[distances.Integers, Floats | None]:
+    """`keys` has the first rows of `values`: those that are to be randomized."""
+    blocking, new = design["blocking"], keys.height
+    models = [scorer.untreated, scorer.treated] if isinstance(scorer, ArmModels) else [scorer]
+    outcomes = np.array([model.predict(values).to_numpy() for model in models if model])
+    scores = None if scorer is None else outcomes.mean(axis=0)
+    blocks = np.zeros(values.height, np.int64)
+    if blocking == "rank" or not new:
+        return blocks, scores
+    _, firsts, cluster = np.unique(keys["tie_key"].to_numpy(), True, True)
+    means = distances.averaging(cluster)
+
+    if blocking == "propensity":
+        assert isinstance(scorer, ArmModels)
+        assert scorer.propensity is not None
+        chances = scorer.propensity.predict(values).to_numpy(writable=True)
+        chances[:new] = (means @ chances[:new])[cluster]
+        return (chances > 0.5).astype(np.int64), np.where(chances > 0.5, outcomes[1], outcomes[0])
+
+    if blocking == "proximity":
+        assert isinstance(scorer, Model)
+        columns = [values[open_table(values).column(name)] for name in scorer.covariates]
+        space = distances.proximity(scorer, columns, outcomes[0, :new], means)
+    else:
+        matched = [values[name].head(new) for name in design["match"]]
+        points = means @ (distances.coordinates(matched) if matched else outcomes.T[:new])
+        space = distances.kmeans(points) if blocking == "kmeans" else distances.mahalanobis(points)
+    group = keys["group_key"].to_numpy()[firsts]
+    order = np.argsort(group, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
+    blocks[:new] = match(space, groups, design["block_size"])[cluster]
+    return blocks, scores
