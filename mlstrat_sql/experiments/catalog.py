@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from mlstrat_sql.designs.arm_models import Scorer, blocking_for
 from mlstrat_sql.engines import Engine
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.experiments.design import Design
@@ -15,9 +16,9 @@ from mlstrat_sql.experiments.experiment import Experiment
 from mlstrat_sql.experiments.stores import Record, Store, store_for
 from mlstrat_sql.experiments.tables import find_table, table_name
 from mlstrat_sql.experiments.waves import store_first_wave
-from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.columns import Names
 from mlstrat_sql.operations.fit import fit
+from mlstrat_sql.operations.fit_arms import fit_arms
 from mlstrat_sql.tables import Source, TableLike
 
 
@@ -41,37 +42,49 @@ class Catalog:
         outcome: str | None = None,
         covariates: Names | None = None,
         learner: Any = "auto",
+        degree: int = 1,
+        treatment: str | None = None,
         model: str | None = None,
         seed: str | int | None = None,
-        score: str | Model | None = "score",
+        score: str | Scorer | None = "score",
         arms: Sequence[str | int] | Mapping[Any, int] = ("control", "treatment"),
         weights: Sequence[int] | None = None,
         block_size: int | None = None,
         n_blocks: int | None = None,
         within: Names = (),
         cluster: str | None = None,
+        bins: Mapping[str, int] | None = None,
+        match: Names = (),
+        blocking: str = "auto",
     ) -> Experiment:
         """Create an experiment and assign its first wave, or open one that has this design.
 
         Units are ranked on a model that is fitted on `pretest`, on the DuckDB `model` of that name,
         or on `score`. The other arguments are those of `fit` and `assign`. `seed` defaults to the
         name, and `covariates` to the columns that both tables have. A table may be given by name.
+        With the pretest's `treatment` column, the models are those of `fit_arms`.
         """
         _check_name(name)
         learning = {"outcome": outcome, "covariates": covariates, "learner": learner}
+        learning |= {"degree": degree, "treatment": treatment}
         _check_ranking(pretest, learning, model, score)
+        if treatment is not None and blocking == "auto" and not match:
+            blocking = "kmeans"
         assignment = {
             "unit": unit,
             "seed": name if seed is None else seed,
-            "score": "score" if isinstance(score, Model) else score,
+            "score": "score" if isinstance(score, Scorer) else score,
             "arms": arms,
             "weights": weights,
             "block_size": block_size,
             "n_blocks": n_blocks,
             "within": within,
             "cluster": cluster,
+            "bins": bins,
+            "match": match,
+            "blocking": blocking_for(blocking, match, score),
         }
-        scorer = score if isinstance(score, Model) else None
+        scorer = score if isinstance(score, Scorer) else None
         names = table_name(cohort), table_name(pretest)
         design = Design.of(
             assignment, None if pretest is None else learning, scorer or model, *names
@@ -115,7 +128,7 @@ class Catalog:
         known = self._store.rows()["name"].sort().to_list()
         raise InputError(f"There is no experiment named {name}. {nearest(name, known)}")
 
-    def _created(self, name: str, design: Design, model: Model | None, cohort: Source) -> Record:
+    def _created(self, name: str, design: Design, model: Scorer | None, cohort: Source) -> Record:
         # The name is only a hint. The random part keeps apart names that look alike.
         hint = re.sub("[^a-z0-9]+", "_", name.lower())[:30].strip("_")
         record = Record(name, f"assignments_{hint}_{uuid.uuid4().hex[:12]}", design)
@@ -139,25 +152,29 @@ def _check_ranking(pretest: object, learning: dict[str, Any], model: object, sco
         raise InputError("model is the name of a stored model. Give a Model as score.")
     if pretest is None:
         for argument, value in learning.items():
-            if value is not None and not (argument == "learner" and value == "auto"):
+            if value is not None and value != {"learner": "auto", "degree": 1}.get(argument):
                 raise InputError(
                     f"{argument} is for fitting a model. Give a pretest, or leave it out."
                 )
 
 
-def _fitted(pretest: Source, cohort: Source, design: Design, learner: Any) -> Model:
+def _fitted(pretest: Source, cohort: Source, design: Design, learner: Any) -> Scorer:
     assert design.outcome is not None
     covariates = design.covariates
     if covariates is None:
-        roles = pretest.named(design.unit, design.outcome)
+        roles = pretest.named(*filter(None, (design.unit, design.outcome, design.treatment)))
         covariates = [name for name in pretest.named(*cohort.columns) if name not in roles]
     for name in covariates:  # Before the wait for a fit.
         cohort.column(name, " The cohort needs every covariate.")
-    return fit(
-        pretest,
-        unit=design.unit,
-        outcome=design.outcome,
-        covariates=covariates,
-        learner=learner,
-        seed=design.seed,
-    )
+    arguments: dict[str, Any] = {
+        "unit": design.unit,
+        "outcome": design.outcome,
+        "covariates": covariates,
+        "learner": "forest" if (learner, design.blocking) == ("auto", "proximity") else learner,
+        "degree": design.degree,
+        "seed": design.seed,
+    }
+    if design.treatment is None:
+        return fit(pretest, **arguments)
+    self_selected = design.blocking == "propensity"
+    return fit_arms(pretest, **arguments, treatment=design.treatment, self_selected=self_selected)

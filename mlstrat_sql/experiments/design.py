@@ -2,17 +2,21 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+from mlstrat_sql.designs.arm_models import Scorer
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.columns import arm_labels, plain
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import Source
 
 # As in SQL, the letter case of these does not matter.
-_COLUMN_NAMES = ("unit", "score", "within", "cluster", "outcome", "covariates")
+_COHORT_COLUMNS = ("unit", "score", "within", "cluster", "bins", "match")
+_COLUMN_NAMES = (*_COHORT_COLUMNS, "outcome", "covariates", "treatment")
+
+# The keys that format 2 added, with the values that a design in format 1 implies.
+_FORMAT_2 = {"bins": {}, "match": [], "blocking": "rank", "treatment": None, "degree": 1}
 
 # What join_outcomes calls the columns of the design.
 JOINED = {role: f"assigned_{role}" for role in ("arm", "block", "score", "cluster")}
@@ -37,13 +41,18 @@ class Design:
     covariates: list[str] | None
     learner: str | None
     model: str | None
+    bins: dict[str, int] = field(default_factory=dict)
+    match: list[str] = field(default_factory=list)
+    blocking: str = "rank"
+    treatment: str | None = None
+    degree: int = 1
 
     @classmethod
     def of(
         cls,
         assignment: dict[str, Any],
         learning: dict[str, Any] | None,
-        model: str | Model | None,
+        model: str | Scorer | None,
         cohort: str | None,
         pretest: str | None,
     ) -> Self:
@@ -57,9 +66,12 @@ class Design:
                 "outcome": evaluate("column_name", "outcome", learning["outcome"]),
                 "covariates": None if names is None else evaluate("name_list", "covariates", names),
                 "learner": learner if isinstance(learner, str) else " ".join(repr(learner).split()),
+                "treatment": evaluate("optional_column_name", "treatment", learning["treatment"]),
+                "degree": plain(learning["degree"]),
             }
-        if isinstance(model, Model):
+        if isinstance(model, Scorer):
             model = f"sha256:{hashlib.sha256(model.to_bytes()).hexdigest()}"
+        checked["bins"] = dict(zip(checked["binned"], checked["bin_counts"], strict=True))
         fields = {key: checked[key] for key in assignment} | {"seed": str(assignment["seed"])}
         return cls(**fields, **fitted, model=model, cohort=cohort, pretest=pretest)
 
@@ -68,7 +80,14 @@ class Design:
         return cls(**json.loads(text))
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), ensure_ascii=False)
+        left_out = _FORMAT_2 if self.format_version == 1 else {}
+        fields = {key: value for key, value in asdict(self).items() if key not in left_out}
+        return json.dumps(fields, ensure_ascii=False)
+
+    @property
+    def format_version(self) -> int:
+        """The earliest format that holds this design, so that more releases can open it."""
+        return 1 if all(getattr(self, key) == _FORMAT_2[key] for key in _FORMAT_2) else 2
 
     @property
     def has_model(self) -> bool:
@@ -83,7 +102,7 @@ class Design:
     def assignment(self) -> dict[str, Any]:
         """The arguments of assign."""
         keys = ("unit", "seed", "score", "arms", "weights", "block_size", "n_blocks", "within")
-        return {key: getattr(self, key) for key in (*keys, "cluster")}
+        return {key: getattr(self, key) for key in (*keys, "cluster", "bins", "match", "blocking")}
 
     @property
     def analysis(self) -> dict[str, str | None]:
@@ -116,6 +135,8 @@ class Design:
             score=score,
             within=[cohort.column(name) for name in self.within],
             cluster=self.cluster and cohort.column(self.cluster),
+            bins={cohort.column(name): count for name, count in self.bins.items()},
+            match=[cohort.column(name) for name in self.match],
         )
 
     def differences(self, other: Self) -> list[str]:
@@ -139,5 +160,5 @@ def _listed(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else plain(value)
 
 
-def _folded(names: str | list[str] | None) -> str:
+def _folded(names: object) -> str:
     return repr(names).lower()

@@ -27,6 +27,8 @@ _DESIGN_DEFAULTS = {
     "outcome": "NULL",
     "covariates": "NULL",
     "learner": "'auto'",
+    "degree": "1",
+    "treatment": "NULL",
     "model": "NULL",
     "seed": "NULL",
     "score": "'score'",
@@ -36,6 +38,9 @@ _DESIGN_DEFAULTS = {
     "n_blocks": "NULL",
     "within": "NULL",
     "cluster": "NULL",
+    "bins": "NULL",
+    "match": "NULL",
+    "blocking": "'auto'",
 }
 _KEYWORDS = ", ".join(f'"{name}" := {default}' for name, default in _DESIGN_DEFAULTS.items())
 _PACKED = ", ".join(f'"{name}" := "{name}"' for name in _DESIGN_DEFAULTS)

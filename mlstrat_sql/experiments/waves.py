@@ -1,15 +1,16 @@
 """Assigns a cohort's new units. The caller must be inside the store's `writing`."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
+from mlstrat_sql.designs.arm_models import ArmModels, Scorer
 from mlstrat_sql.experiments.columns import as_first_recorded, as_recorded
 from mlstrat_sql.experiments.design import Design
 from mlstrat_sql.experiments.stores import Record, Store
-from mlstrat_sql.learning.model import Model
 from mlstrat_sql.tables import Source, WarehouseSource
 
 
-def store_first_wave(store: Store, record: Record, model: Model | None, cohort: Source) -> None:
+def store_first_wave(store: Store, record: Record, model: Scorer | None, cohort: Source) -> None:
     engine = store.engine
     with cohort.placed_on(engine, cohort.columns) as relation:
         columns = as_first_recorded(store, WarehouseSource(engine, relation, cohort.columns))
@@ -18,11 +19,12 @@ def store_first_wave(store: Store, record: Record, model: Model | None, cohort: 
         store.create(record, model, wave)
 
 
-def store_next_wave(store: Store, record: Record, model: Model | None, cohort: Source) -> int:
+def store_next_wave(store: Store, record: Record, model: Scorer | None, cohort: Source) -> int:
     """Returns the number of new units."""
     engine, design = store.engine, record.design
     ranked_on = [design.score] if model is None else model.covariates
-    for name in filter(None, (design.unit, design.cluster, *design.within, *ranked_on)):
+    blocked_on = (*design.within, *design.bins, *design.match, *ranked_on)
+    for name in filter(None, (design.unit, design.cluster, *blocked_on)):
         cohort.column(name, " The experiment's design needs it.")
     enrolled, added = store.assignments(record.table), design.added_columns
     types = store.column_types(enrolled)
@@ -44,9 +46,30 @@ def store_next_wave(store: Store, record: Record, model: Model | None, cohort: S
 
 
 def _assigned(
-    store: Store, design: Design, model: Model | None, units: str, enrolled: str | None
+    store: Store, design: Design, model: Scorer | None, units: str, enrolled: str | None
 ) -> AbstractContextManager[str]:
     engine = store.engine
-    with WarehouseSource(engine, units, list(store.column_types(units))).scored(model) as scored:
-        wave = engine.snapshot(engine.render("next_wave", scored, enrolled, **design.assignment))
-    return engine.dropping(wave)
+    source = WarehouseSource(engine, units, list(store.column_types(units)))
+    with _prepared(source, design, model, enrolled) as (scored, formed):
+        sql = engine.render("next_wave", scored, enrolled, **design.assignment, formed=formed)
+        return engine.dropping(engine.snapshot(sql))
+
+
+@contextmanager
+def _prepared(
+    units: WarehouseSource, design: Design, model: Scorer | None, enrolled: str | None
+) -> Iterator[tuple[str, str | None]]:
+    """The units with their scores, and the blocks that Python formed, where it must."""
+    if design.blocking == "rank" and not isinstance(model, ArmModels):
+        with units.scored(model) as scored:
+            yield scored, None
+        return
+
+    from mlstrat_sql.designs.forming import formed_blocks
+
+    engine, scored = units.engine, units.relation
+    blocks = formed_blocks(units, units.columns, model, design.assignment, enrolled)
+    with engine.dropping(engine.upload(blocks)) as formed:
+        if model is not None:
+            scored = engine.render("with_formed_score", scored, formed, design.unit)
+        yield scored, formed

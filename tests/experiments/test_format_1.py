@@ -45,10 +45,10 @@ def test_its_job_runs_on_with_the_same_arms(shop, read, name):
 
 def test_a_newer_format_is_refused_and_left_alone(shop):
     shop.sql(
-        "UPDATE mlstrat.experiments SET format_version = 2, design = '' WHERE name = 'schools'"
+        "UPDATE mlstrat.experiments SET format_version = 3, design = '' WHERE name = 'schools'"
     )
     for call in (shop.experiment, shop.drop_experiment):
-        with pytest.raises(mls.InputError, match=r"schools is in format 2.*Upgrade"):
+        with pytest.raises(mls.InputError, match=r"schools is in format 3.*Upgrade"):
             call("schools")
     shop.drop_experiment("Checkout")
     assert shop.experiments()["name"].to_list() == ["schools"]

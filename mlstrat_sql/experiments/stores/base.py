@@ -7,12 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
 
+from mlstrat_sql.designs.arm_models import Scorer
 from mlstrat_sql.engines import Engine
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.experiments.design import Design
 from mlstrat_sql.learning.model import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # The columns of mlstrat.experiments, before `model`.
 DESCRIPTION: dict[str, Any] = {
@@ -106,9 +107,9 @@ class Store(ABC):
         units, waves = self.engine.query(f"select {counts} from {self.qualified(table)}").row(0)
         return units, waves
 
-    def create(self, record: Record, model: Model | None, wave: str) -> None:
+    def create(self, record: Record, model: Scorer | None, wave: str) -> None:
         """Store a new experiment with its first wave. Its row comes last, and makes it visible."""
-        values = (record.name, FORMAT_VERSION, datetime.now(UTC), record.table)
+        values = (record.name, record.design.format_version, datetime.now(UTC), record.table)
         row = pl.DataFrame(
             [(*values, record.design.to_json(), model and model.to_bytes())],
             DESCRIPTION | {"model": pl.Binary},

@@ -7,6 +7,7 @@ from typing import Any
 
 import duckdb
 
+from mlstrat_sql.designs.arm_models import Scorer
 from mlstrat_sql.engines.duckdb import DuckDB
 from mlstrat_sql.engines.duckdb_model_store import load_model
 from mlstrat_sql.errors import InputError
@@ -65,7 +66,7 @@ class DuckDBStore(Store):
     def named_model(self, name: str) -> Model:
         return load_model(self.engine.connection, name)
 
-    def create(self, record: Record, model: Model | None, wave: str) -> None:
+    def create(self, record: Record, model: Scorer | None, wave: str) -> None:
         super().create(record, model, wave)
         self._update_lookup()
 
