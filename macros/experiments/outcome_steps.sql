@@ -1,12 +1,12 @@
 {# Matches the outcomes (`input`) to the assignments, by the text of their ids: that is what was
    hashed, and it cannot round two ids into one. `analysed` has the assigned units to analyse, and
    `unassigned` the rows of `input` that have no assignment. #}
-{% macro outcome_steps(assignments, outcomes, unit, cluster, metrics, covariates) %}
+{% macro outcome_steps(assignments, outcomes, unit, cluster, measured, recorded, missing, anytime) %}
 {% set id = 't.' ~ mlstrat.quote(unit) %}
 {% set cluster_id = mlstrat.text('null') if cluster is none else mlstrat.label('t.' ~ mlstrat.quote(cluster)) %}
 input {{ mlstrat.as_materialized() }} (
     select
-        {% for name in metrics %}
+        {% for name in measured %}
         t.{{ mlstrat.quote(name) }} as y{{ loop.index }},
         {% endfor %}
         {{ id }} as unit,
@@ -17,41 +17,53 @@ input {{ mlstrat.as_materialized() }} (
 ),
 assigned {{ mlstrat.as_materialized() }} (
     select
-        {% for name in covariates %}
+        {% for name in recorded %}
         t.{{ mlstrat.quote(name) }} as x{{ loop.index }},
         {% endfor %}
         {{ mlstrat.is_numeric(id) }} as is_number,
         {{ mlstrat.matching_id(id) }} as id,
         {{ cluster_id }} as cluster_id,
         {{ mlstrat.number('t.score') }} as score,
-        t.arm, t.block, t.wave
+        t.arm, t.block, t.probability, t.wave
     from {{ assignments }} as t
 ),
-{# A table that has every unit up to some wave, each with its wave, was built from the assignments.
-   The later waves are too recent to have outcomes, and are not waves of zeros. #}
 wave_counts {{ mlstrat.as_materialized() }} (
     select a.wave, count(*) as units, count(o.id) as observed, count(case when o.wave = {{ mlstrat.text('a.wave') }} then 1 end) as agreeing
     from assigned as a
     left join input as o on o.id = a.id
     group by a.wave
 ),
+{# The waves after the last one with outcomes are pending, and not waves of zeros, if the table was
+   built from the assignments: it then has every earlier unit, each with its wave. Under attrition
+   they are pending too, since they say nothing of the effect and would dilute the response rates. #}
 waves as (
-    select wave, units, observed, observed = 0 and carries_waves as is_pending
+    select
+        wave, units, observed, wave > last_wave as is_later,
+        coalesce(wave > last_wave and {{ 'true' if missing | string == 'attrition' else 'carries_waves' }}, false) as is_pending
     from wave_counts
     cross join (
-        select sum(agreeing) = sum(units) as carries_waves
+        select sum(agreeing) = sum(units) as carries_waves, max(wave) as last_wave
         from wave_counts
         where wave <= (select max(wave) from wave_counts where observed > 0)
     ) as totals
 ),
-{{ mlstrat.guard_step('guard', mlstrat.input_faults(unit, []) + mlstrat.matching_faults(unit)) }},
+{# An interval that is read again and again needs each cluster's total to be final. #}
+{% set founders_only = cluster is not none and mlstrat.is_anytime(anytime) %}
+ready as (
+    select a.*{{ ', min(a.wave) over (partition by cluster_id) as first_wave' if founders_only else '' }}
+    from assigned as a
+    join waves as w on w.wave = a.wave
+    where not w.is_pending
+),
 analysed as (
-    select a.* from assigned as a join waves as w on w.wave = a.wave where not w.is_pending
+    select * from ready{{ ' where wave = first_wave' if founders_only else '' }}
 ),
 {% if cluster is not none %}
 {# A new member counts as a latecomer, whose own score the analysis does not use. #}
 clusters as (
-    select cluster_id, arm, block, avg(score) as score, max(wave) as wave from analysed group by cluster_id, arm, block
+    select cluster_id, arm, block, probability, avg(score) as score, max(wave) as wave
+    from analysed
+    group by cluster_id, arm, block, probability
 ),
 {% endif %}
 unassigned as (
@@ -65,8 +77,11 @@ unassigned as (
 case when {{ text }} like '________-____-____-____-____________' then lower({{ text }}) else {{ text }} end
 {%- endmacro %}
 
-{# Either would pass for an experiment in which little or nothing happened. #}
-{% macro matching_faults(unit) %}
+{# It is for analyze to refuse a value that is no boolean. #}
+{% macro is_anytime(anytime) %}{{ return(anytime | string | lower == 'true') }}{% endmacro %}
+
+{# Beside faulty ids, what would pass for an experiment in which little or nothing happened. #}
+{% macro outcome_faults(unit, anytime) %}
     {% set other_kind %}
     select {{ mlstrat.literal(unit ~ ' is ') }} || case when a.is_number then 'a number' else 'not a number' end
         || ' in the assignments, unlike in the outcomes, so ids such as 007 and 7 would not match. Cast the ids of the outcomes.' as message
@@ -79,5 +94,11 @@ case when {{ text }} like '________-____-____-____-____________' then lower({{ t
     from wave_counts
     having coalesce(sum(observed), 0) = 0
     {%- endset %}
-    {{ return([other_kind, no_match]) }}
+    {% set too_early %}
+    select 'Wave ' || {{ mlstrat.text('min(wave)') }} || ' has no outcome rows yet, and anytime needs outcomes that are final. Give a row, with its wave, for every unit whose outcome window has closed: unit_table does so, from the assignments and as_of assigned_at.' as message
+    from waves
+    where is_later and not is_pending
+    having count(*) > 0
+    {%- endset %}
+    {{ return(mlstrat.input_faults(unit, []) + [other_kind, no_match] + ([too_early] if mlstrat.is_anytime(anytime) else [])) }}
 {% endmacro %}

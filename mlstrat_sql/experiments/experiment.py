@@ -1,21 +1,27 @@
 """A stored experiment: its assignments, its later waves and its analysis."""
 
+import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.experiments.outcomes import joined_outcomes
+from mlstrat_sql.experiments.outcomes import Joined, joined_outcomes
 from mlstrat_sql.experiments.stores import Record, Store
 from mlstrat_sql.experiments.tables import find_table
 from mlstrat_sql.experiments.waves import store_next_wave
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.analyze import analyze
+from mlstrat_sql.operations.check import check
 from mlstrat_sql.operations.columns import Covariates, Names
 from mlstrat_sql.operations.randomization_test import randomization_test
 from mlstrat_sql.tables import TableLike
+
+if TYPE_CHECKING:
+    from mlstrat_sql.reporting import Report
 
 
 class Experiment:
@@ -48,40 +54,95 @@ class Experiment:
             return store_next_wave(store, self._record, model, source)
 
     def analyze(
-        self, outcomes: TableLike, *, metrics: Names, covariates: Covariates = (), **options: Any
+        self,
+        outcomes: TableLike,
+        *,
+        metrics: Names = (),
+        covariates: Covariates = (),
+        **options: Any,
     ) -> pl.DataFrame:
-        """`mls.analyze` under the stored design, with the `metrics` of `outcomes`.
+        """`mls.analyze` under the stored design, with failed checks in its `notes`.
 
-        `covariates` are columns of the cohort, as they were at enrolment.
+        `metrics`, `ratios`, `exposed` and `received` name columns of `outcomes`. `covariates` and
+        `by` name columns of the cohort, as they were at enrolment.
         """
-        return self._run(analyze, outcomes, metrics, covariates, options)
+        return self._run(analyze, outcomes, metrics=metrics, covariates=covariates, **options)
 
     def randomization_test(
-        self, outcomes: TableLike, *, metrics: Names, covariates: Covariates = (), **options: Any
+        self,
+        outcomes: TableLike,
+        *,
+        metrics: Names = (),
+        covariates: Covariates = (),
+        **options: Any,
     ) -> pl.DataFrame:
         """`mls.randomization_test` under the stored design. The arguments are as for `analyze`."""
-        return self._run(randomization_test, outcomes, metrics, covariates, options)
+        study = {"metrics": metrics, "covariates": covariates}
+        return self._run(randomization_test, outcomes, **study, **options)
+
+    def check(
+        self,
+        outcomes: TableLike | None = None,
+        *,
+        metrics: Names = (),
+        covariates: Covariates = (),
+        control: str | int | bool | None = None,
+        missing: str = "error",
+        alpha: float = 0.001,
+    ) -> pl.DataFrame:
+        """`mls.check` under the stored design. Without `outcomes`, it checks the assignments."""
+        study = {"metrics": metrics, "covariates": covariates, "missing": missing}
+        with self._joined(outcomes, study | {"control": control}, refuses=False) as joined:
+            findings = check(joined.rows, **joined.arguments, alpha=alpha)
+            if outcomes is None:
+                return findings
+            return pl.concat([findings, joined.finding()], how="diagonal")
+
+    def report(
+        self,
+        outcomes: TableLike | None = None,
+        *,
+        path: str | os.PathLike[str] | None = None,
+        metrics: Names = (),
+        covariates: Covariates = (),
+        **options: Any,
+    ) -> "Report":
+        """One HTML page: the answer, or without `outcomes` the design. Options are `analyze`'s."""
+        from mlstrat_sql.reporting.stored import experiment_report
+
+        return experiment_report(self, outcomes, path, metrics, covariates, options)
+
+    def joined(self, outcomes: TableLike | None, **options: Any) -> AbstractContextManager[Joined]:
+        """The rows that `analyze` reads with these options, and its arguments for them."""
+        return self._joined(outcomes, options, refuses=outcomes is not None)
 
     def __repr__(self) -> str:
         return f"Experiment({self.name!r}, unit={self.design.unit!r}, arms={self.design.arms})"
 
-    def _run(
-        self,
-        operation: Callable[..., pl.DataFrame],
-        outcomes: TableLike,
-        metrics: Names,
-        covariates: Covariates,
-        options: dict[str, Any],
-    ) -> pl.DataFrame:
+    def _repr_html_(self) -> str:
+        from mlstrat_sql.reporting.displays import experiment_html
+
+        return experiment_html(self)
+
+    def _joined(
+        self, outcomes: TableLike | None, options: dict[str, Any], *, refuses: bool
+    ) -> AbstractContextManager[Joined]:
         if settled := [name for name in options if name in self.design.analysis]:
             raise InputError(f"The stored design supplies {' and '.join(settled)}. Leave that out.")
         if options.get("control") is None:
-            options["control"] = self.design.control
+            options = options | {"control": self.design.control}
         self._require_stored()
-        source = find_table(self._store, outcomes)
-        with joined_outcomes(self._store, self._record, source, metrics, covariates) as joined:
-            result = operation(joined.rows, **joined.arguments, **options)
-        return result.with_columns(notes=(pl.col("notes") + f" {joined.note}").str.strip_chars())
+        source = None if outcomes is None else find_table(self._store, outcomes)
+        return joined_outcomes(self._store, self._record, source, options, refuses=refuses)
+
+    def _run(
+        self, operation: Callable[..., pl.DataFrame], outcomes: TableLike, /, **options: Any
+    ) -> pl.DataFrame:
+        with self.joined(outcomes, **options) as joined:
+            result = operation(joined.rows, **joined.arguments)
+            notes = (pl.col("notes") + f" {joined.note}").str.strip_chars()
+            notes = pl.concat_str(pl.lit(joined.failed_checks()), notes, separator=" ")
+        return result.with_columns(notes=notes.str.strip_chars())
 
     def _require_stored(self) -> None:
         if self._store.find(self.name) != self._record:

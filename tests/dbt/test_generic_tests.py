@@ -2,9 +2,12 @@
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from scipy import stats
+from servers import ENGINES
 
 import mlstrat_sql as mls
+from mlstrat_sql.operations.check import check
 
 USERS = pl.DataFrame({"id": range(203)}).with_columns(
     score=pl.col("id").sin(),
@@ -99,3 +102,16 @@ def test_faults_are_found_and_nothing_else(project):
             pearson = stats.chisquare(counts, shares).pvalue
             assert rows["units"].to_list() == counts.to_list()
             assert rows["p_value"][0] == pytest.approx(pearson, abs=1e-12)
+
+
+@pytest.mark.parametrize("engine", ENGINES[:2])
+def test_check_as_a_model_can_stop_a_build(project):
+    project.load(results=TABLES["lost_arm"])
+    study = {"unit": "id", "metrics": "region", "score": "score", "covariates": ["school"]}
+    project.model("findings", "check", "results", "{{ config(materialized='table') }}", **study)
+    accepted = {"name": "healthy", "arguments": {"values": ["pass", "warn", "skipped"]}}
+    column = {"name": "status", "data_tests": [{"accepted_values": accepted}]}
+    project.write("models/models.yml", {"models": [{"name": "findings", "columns": [column]}]})
+    assert list(project.problems("build")) == ["healthy"]
+    expected = check(TABLES["lost_arm"], **study)
+    assert_frame_equal(project.read("findings"), expected, check_row_order=False)

@@ -1,7 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
-from servers import ENGINES
+from plain_sql import as_sql
+from servers import ENGINES, create_table
 
 import mlstrat_sql as mls
 
@@ -60,3 +61,20 @@ def read():
         return source.frame(source.columns).sort(experiment.design.unit)
 
     return read
+
+
+@pytest.fixture(params=["python", "sql"])
+def run(request, duck):
+    """An operation of the experiment called a, through each surface."""
+
+    def run(outcomes, operation="analyze", **arguments):
+        if request.param == "python":
+            return getattr(duck.experiment("a"), operation)(outcomes, **arguments)
+        given = [f'"{key}" := {as_sql(value)}' for key, value in arguments.items()]
+        if outcomes is not None:
+            duck.sql("DROP TABLE IF EXISTS input")
+            create_table(duck, "input", outcomes)
+            given.insert(0, "'input'")
+        return duck.sql(f"FROM mlstrat_experiment_{operation}({', '.join([repr('a'), *given])})")
+
+    return run

@@ -5,24 +5,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from plain_sql import as_sql
 from polars.testing import assert_frame_equal
-from servers import create_table
 
 import mlstrat_sql as mls
-
-
-@pytest.fixture(params=["python", "sql"])
-def run(request, duck):
-    def run(outcomes, operation="analyze", **arguments):
-        if request.param == "python":
-            return getattr(duck.experiment("a"), operation)(outcomes, **arguments)
-        duck.sql("DROP TABLE IF EXISTS input")
-        create_table(duck, "input", outcomes)
-        keywords = "".join(f", {key} := {as_sql(value)}" for key, value in arguments.items())
-        return duck.sql(f"FROM mlstrat_experiment_{operation}('a', 'input'{keywords})")
-
-    return run
 
 
 @pytest.fixture

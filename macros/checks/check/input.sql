@@ -1,23 +1,19 @@
 {# The arguments of check, checked and completed. Each metric (an outcome) and each covariate or
-   score (a predictor) is a variable: its `item` number, the user's `name` and the query's `column`. #}
+   score (a predictor) is a variable: its `item` number, the table's `source` column, the query's
+   `column`, and its `name` in findings. A stored experiment's arms are in assigned_arm. #}
 {% macro check_arguments(unit, metrics, arm, control, block, score, covariates, cluster, missing, alpha) %}
     {% set metrics = mlstrat.name_list('metrics', metrics) %}
     {% set score = mlstrat.optional_column_name('score', score) %}
-    {% set listed = [] if score is none else [score] %}
-    {% if covariates is mapping %}
-        {% for metric in covariates.keys() %}{% do listed.extend(mlstrat.name_list('covariates', covariates.get(metric))) %}{% endfor %}
-    {% else %}
-        {% do listed.extend(mlstrat.name_list('covariates', covariates)) %}
-    {% endif %}
+    {% set listed = mlstrat.each_once(([] if score is none else [score]) + mlstrat.names_within('covariates', covariates)) %}
+    {% set arm = mlstrat.column_name('arm', arm) %}
+    {% set is_stored = arm == 'assigned_arm' %}
     {% set outcomes = [] %}
     {% for name in metrics %}
-        {% do outcomes.append({'item': loop.index, 'name': name, 'column': 'y' ~ loop.index}) %}
+        {% do outcomes.append({'item': loop.index, 'source': name, 'name': name, 'column': 'y' ~ loop.index}) %}
     {% endfor %}
     {% set predictors = [] %}
     {% for name in listed %}
-        {% if listed.index(name) == loop.index0 %}
-            {% do predictors.append({'item': metrics | length + loop.index, 'name': name, 'column': 'x' ~ loop.index}) %}
-        {% endif %}
+        {% do predictors.append({'item': metrics | length + loop.index, 'source': name, 'name': 'score' if is_stored and name == 'assigned_score' else name, 'column': 'x' ~ loop.index}) %}
     {% endfor %}
     {% if outcomes | length > 200 or predictors | length > 200 %}
         {% do mlstrat.refuse('check takes at most 200 metrics and 200 covariates. Check them in parts.') %}
@@ -25,7 +21,6 @@
     {% if control is none %}
         {% do mlstrat.refuse('control must be the label of the control arm.') %}
     {% endif %}
-    {% set arm = mlstrat.column_name('arm', arm) %}
     {{ return({
         'unit': mlstrat.column_name('unit', unit),
         'arm': arm,
@@ -37,7 +32,7 @@
         'alpha': mlstrat.level(alpha),
         'outcomes': outcomes,
         'predictors': predictors,
-        'is_stored': arm == 'assigned_arm'
+        'is_stored': is_stored
     }) }}
 {% endmacro %}
 
@@ -54,7 +49,7 @@ source {{ mlstrat.as_inlined() }} (
 input {{ mlstrat.as_materialized() }} (
     select
         {% for variable in checked.outcomes + checked.predictors %}
-        t.{{ mlstrat.quote(variable.name) }} as {{ variable.column }},
+        t.{{ mlstrat.quote(variable.source) }} as {{ variable.column }},
         {% endfor %}
         {% if clustered %}
         t.{{ mlstrat.quote(checked.cluster) }} as cluster_id,
