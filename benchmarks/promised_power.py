@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 import mlstrat_sql as mls
-from mlstrat_sql.operations.power import power
+from mlstrat_sql import power
 
 METRICS = 40
 ASSIGN = ("arms", "weights", "block_size", "n_blocks", "within", "cluster")

@@ -54,6 +54,7 @@ def power(
     n_blocks: int | None = None,
     within: Names = (),
     cluster: str | None = None,
+    bins: Mapping[str, int] | None = None,
     seed: str | int = 0,
 ) -> pl.DataFrame:
     """What `assign` and `analyze` would detect, beside complete randomization.
@@ -88,8 +89,12 @@ def power(
         "n_blocks": n_blocks,
         "within": columns.several(within),
     }
+    if isinstance(bins, Mapping):
+        bins = {source.column(name): count for name, count in bins.items()}
     ranked_on = None if learns else columns.one(score)
-    planned = evaluate("design", **shared, **blocks, score="score" if learns else ranked_on)
+    planned = evaluate(
+        "design", **shared, **blocks, bins=bins, score="score" if learns else ranked_on
+    )
     complete = evaluate("design", **shared, score=None, block_size=None, n_blocks=None, within=[])
     learning, inputs = None, []
     if learns:
@@ -101,7 +106,7 @@ def power(
             "covariates, learner and degree are for learning a score, so leave them out or leave "
             "out score. The analysis's covariates go in adjust_for."
         )
-    _check_timing(outcomes, [ranked_on, *adjusted, *planned["within"], *inputs])
+    _check_timing(outcomes, [ranked_on, *adjusted, *planned["within"], *planned["binned"], *inputs])
     reference = _control(planned["arms"], control)
     others = [place for place in range(len(planned["arms"])) if place != reference]
 
@@ -239,6 +244,6 @@ def _design_name(design: Mapping[str, Any], learner: object, adjusts: bool) -> s
         return f"mls_{learner if isinstance(learner, str) else type(learner).__name__}"
     if design["score"] is not None:
         return "ranked"
-    if design["within"] or design["block_size"] or design["n_blocks"]:
+    if design["groups"] or design["block_size"] or design["n_blocks"]:
         return "classical"
     return "complete_cuped" if adjusts else "complete"

@@ -21,8 +21,8 @@ class Cohorts:
         self, history: History, design: Mapping[str, Any], random: np.random.Generator
     ) -> None:
         self._design = design
-        self._is_blocked = bool(design["score"] or design["within"] or design["block_size"])
-        group = history.group if design["within"] else np.zeros_like(history.group)
+        self._is_blocked = bool(design["score"] or design["groups"] or design["block_size"])
+        group = history.group if design["groups"] else np.zeros_like(history.group)
         score = history.score / history.people * (design["score"] is not None)
         self._ranked = np.lexsort((score, group))
         self._sizes = np.bincount(group)

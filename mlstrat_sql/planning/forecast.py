@@ -152,7 +152,13 @@ class Comparison:
         held = even * _divided(base, self._arm_means(base, self._weight))
         excess = (held - even).clip(0, 0.99)
         evened = y + (y - self._arm_means(y, self._weight)) * excess / (1 - excess)
-        return evened, np.sum(even**2) / np.sum(held**2, axis=0).clip(np.sum(even**2))
+        return evened, np.minimum(self._concentrated_df(held) / self._concentrated_df(even), 1)
+
+    def _concentrated_df(self, shares: Floats) -> Floats:
+        """Satterthwaite's, for each arm's effective number of units."""
+        squares = np.array(self._sides) @ shares**2
+        evenness = np.sum(squares**3 / (1 - squares).clip(1e-6), axis=0)
+        return _divided(squares.sum(axis=0) ** 2, evenness)
 
     def _welch_df(self, squares: Floats) -> Floats:
         units = len(self.treated)

@@ -85,8 +85,9 @@ def read_history(
     `outcomes` is the outcome, or a numerator and a denominator.
     """
     unit, cluster, score = design["unit"], design["cluster"], design["score"]
-    checked = list(filter(None, [unit, cluster, score, *outcomes, *adjust_for, *design["within"]]))
-    roles = {"design": design, "outcomes": outcomes, "covariates": adjust_for}
+    numeric = [*adjust_for, *design["binned"]]
+    checked = list(filter(None, [unit, cluster, score, *outcomes, *numeric, *design["within"]]))
+    roles = {"design": design, "outcomes": outcomes, "covariates": numeric}
     total = source.query("check_history", checked, **roles).item()
     columns = list(dict.fromkeys([*checked, *(learning.covariates if learning else ())]))
     share = min(MAX_ROWS, MAX_CELLS // len(columns)) / total
@@ -113,9 +114,6 @@ def read_history(
         scores = _unseen_scores(rows, outcome, member_of, learning, int(random.integers(2**32)))
     else:
         scores = np.zeros(rows.height) if score is None else _numbers(rows, score)
-    group = np.zeros(count, np.int64)
-    if design["within"]:
-        group[member_of] = _codes(rows, design["within"])
     covariates = [totals(_standardized(_numbers(rows, name))) for name in adjust_for]
     history = History(
         outcome=totals(outcome),
@@ -123,7 +121,7 @@ def read_history(
         people=totals(np.ones(rows.height)),
         score=totals(_standardized(scores)),
         covariates=np.reshape(covariates, (len(adjust_for), count)),
-        group=group,
+        group=_groups(rows, member_of, design),
         is_binary=not denominator and bool(np.isin(outcome, (0, 1)).all()),
         is_plain_mean=not denominator and not cluster,
     )
@@ -143,6 +141,21 @@ def _unseen_scores(
     sums, counts = np.bincount(folds, outcome), np.bincount(folds)
     centred: Floats = scores - ((sums.sum() - sums) / (counts.sum() - counts))[folds]
     return centred
+
+
+def _groups(rows: pl.DataFrame, member_of: Integers, design: Mapping[str, Any]) -> Integers:
+    """As in `assign`, equal values share the bin of their middle rank."""
+    within = _codes(rows, design["within"]) if design["within"] else np.zeros_like(member_of)
+    amounts = {f"x{i}": rows[name].cast(pl.Float64) for i, name in enumerate(design["binned"])}
+    units = pl.DataFrame({"unit": member_of, "within": within, **amounts}).group_by("unit").mean()
+    binned = units.sort("unit").select(
+        "within",
+        *(
+            ((pl.col(name).rank() - 0.5) * count / pl.col(name).count()).floor()
+            for name, count in zip(amounts, design["bin_counts"], strict=True)
+        ),
+    )
+    return _codes(binned, binned.columns)
 
 
 def _codes(rows: pl.DataFrame, names: Sequence[str]) -> Integers:

@@ -118,7 +118,7 @@ class Rehearsal:
     def _batches(
         self, units: int, count: int, arm: int, effect: float, random: np.random.Generator
     ) -> Iterator[Terms]:
-        layouts = LAYOUTS if self.design["within"] else 1
+        layouts = LAYOUTS if self.design["groups"] else 1
         count = ceil(count / layouts)
         at_once = max(CELLS_AT_ONCE // units, 4)
         for number in range(layouts):

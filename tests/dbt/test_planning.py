@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from mlstrat_sql.operations.power import power
+from mlstrat_sql import power
 
 
 @pytest.fixture

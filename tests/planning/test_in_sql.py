@@ -2,7 +2,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import mlstrat_sql as mls
-from mlstrat_sql.operations.power import power
+from mlstrat_sql import power
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from promised_power import delivered, generated_cases
 from scipy import stats
 
 import mlstrat_sql as mls
-from mlstrat_sql.operations.power import power
+from mlstrat_sql import power
 
 Y = {"unit": "id", "outcome": "y"}
 Z = stats.norm.isf(0.025) + stats.norm.ppf(0.8)
@@ -36,6 +36,13 @@ def test_blocks_adjustment_and_shares_are_credited(history):
     errors = np.sqrt(np.outer([0.49, 1.74], [1 / 2e6 + 1 / 4e6, 2 / 4e6])).ravel()
     assert found["std_error"].to_numpy() == pytest.approx(errors, rel=0.015)
     assert found["mde"].to_numpy() == pytest.approx(Z * errors, rel=0.02)
+
+
+def test_bins_are_credited(history):
+    """Cutting a normal covariate at its median explains 2/π of it."""
+    found = power(history, **Y, score=None, bins={"habit": 2}, n=10**5).row(0, named=True)
+    assert found["design"] == "classical"
+    assert found["std_error"] == pytest.approx((4 * (1.74 - 2 / np.pi) / 10**5) ** 0.5, rel=0.015)
 
 
 def test_the_size_for_a_conversion_rate_is_the_textbook_one(history):
