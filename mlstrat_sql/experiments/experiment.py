@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from mlstrat_sql.designs.arm_models import Scorer, scorer_from_bytes
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.experiments.outcomes import Joined, joined_outcomes
 from mlstrat_sql.experiments.stores import Record, Store
 from mlstrat_sql.experiments.tables import find_table
 from mlstrat_sql.experiments.waves import store_next_wave
-from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.check import check
 from mlstrat_sql.operations.columns import Covariates, Names
@@ -38,13 +38,13 @@ class Experiment:
         return self._store.ibis_table(self._record.table)
 
     @cached_property
-    def model(self) -> Model | None:
+    def model(self) -> Scorer | None:
         """The experiment's own copy of the model that scores its units, if one does."""
         if not self.design.has_model:
             return None
         self._require_stored()
         source = f"The model of the experiment {self.name}"
-        return Model.from_bytes(self._store.model_bytes(self._record), source=source)
+        return scorer_from_bytes(self._store.model_bytes(self._record), source=source)
 
     def enroll(self, cohort: TableLike) -> int:
         """Assign the units that are not yet enrolled, as one wave, and count them."""

@@ -12,7 +12,6 @@ from servers import create_table
 
 import mlstrat_sql as mls
 from mlstrat_sql.engines.in_process import query_frames
-from mlstrat_sql.operations.check import check
 from mlstrat_sql.sql.render import render
 
 RANDOM = np.random.RandomState(1)
@@ -65,7 +64,7 @@ def one(findings, name, **where):
     ],
 )
 def test_what_assign_makes_passes(plan, arguments):
-    assert set(check(plan, unit="id", **arguments)["status"]) == {"pass"}
+    assert set(mls.check(plan, unit="id", **arguments)["status"]) == {"pass"}
 
 
 COUNTS = {"sample_ratio", "broken_blocks"}
@@ -131,13 +130,13 @@ COUNTS = {"sample_ratio", "broken_blocks"}
     ],
 )
 def test_a_fault_fails_its_own_check(rows, arguments, failed, detail):
-    findings = check(rows, unit="id", **arguments)
+    findings = mls.check(rows, unit="id", **arguments)
     assert with_status(findings, "fail") == failed
     assert detail in " ".join(findings.filter(status="fail")["detail"])
 
 
 def test_lost_rows_are_not_blamed_on_the_covariate():
-    findings = check(PLAN.filter(~TREATED | (pl.col("noise") > 0)), unit="id", covariates="noise")
+    findings = mls.check(PLAN.filter(~TREATED | (pl.col("noise") > 0)), unit="id", covariates="noise")
     assert with_status(findings, "fail") == COUNTS | {"balance"}
     assert with_status(findings, "warn") == {"post_treatment"}
 
@@ -154,7 +153,7 @@ def test_lost_rows_are_not_blamed_on_the_covariate():
 )
 def test_what_null_outcomes_mean(absent, missing, status):
     rows = PLAN.with_columns(hidden("y", absent))
-    assert one(check(rows, unit="id", missing=missing, **STUDY), "attrition")["status"] == status
+    assert one(mls.check(rows, unit="id", missing=missing, **STUDY), "attrition")["status"] == status
 
 
 def test_latecomers_to_a_cluster_do_not_count_against_its_covariates():
@@ -162,15 +161,15 @@ def test_latecomers_to_a_cluster_do_not_count_against_its_covariates():
     rows = pl.concat([CLUSTERED.with_columns(wave=1), late])
     study = {"unit": "id", "covariates": ["noise", "country"], **SCHOOLS}
     assert_frame_equal(
-        check(rows, **study).filter(check="balance"),
-        check(CLUSTERED, **study).filter(check="balance"),
+        mls.check(rows, **study).filter(check="balance"),
+        mls.check(CLUSTERED, **study).filter(check="balance"),
     )
-    assert "balance" in with_status(check(rows.drop("wave"), **study), "fail")
+    assert "balance" in with_status(mls.check(rows.drop("wave"), **study), "fail")
 
 
 def test_the_sample_ratio_is_pearsons():
     rows = THREE.filter((pl.col("arm") != "a") | (LUCK > 0.1))
-    row = one(check(rows, unit="id"), "sample_ratio")
+    row = one(mls.check(rows, unit="id"), "sample_ratio")
     assert row["p_value"] == pytest.approx(stats.chisquare(rows["arm"].unique_counts()).pvalue)
     assert (row["arm"], row["value"]) == ("a", pytest.approx((rows["arm"] == "a").mean() - 1 / 3))
 
@@ -200,14 +199,14 @@ def test_balance_has_the_moments_of_every_possible_assignment():
         ["block", "arm"],
         orient="row",
     ).with_columns(id=np.arange(15), x=x)
-    row = one(check(rows, unit="id", covariates="x"), "balance")
+    row = one(mls.check(rows, unit="id", covariates="x"), "balance")
     assert row["value"] == pytest.approx(differences[0])
     assert row["std_error"] == pytest.approx(np.std(differences))
 
 
 def test_a_category_is_tested_as_its_indicator():
     rows = CLUSTERED.with_columns(german=pl.col("country").eq_missing("DE"))
-    findings = check(rows, unit="id", covariates=["german", "country"], **SCHOOLS)
+    findings = mls.check(rows, unit="id", covariates=["german", "country"], **SCHOOLS)
     figures = findings.filter(check="balance").select("subject", "p_value", "value", "std_error")
     assert figures["subject"][1:].to_list() == [
         f"country {value}" for value in ("= DE", "= UK", "= it's", "is NULL")
@@ -217,7 +216,7 @@ def test_a_category_is_tested_as_its_indicator():
 
 def test_the_score_is_judged_within_the_arms():
     rows = PLAN.with_columns(pl.col("y") + TREATED * 10, same=1)
-    findings = check(rows, unit="id", metrics=["y", "noise", "same"], score="score")
+    findings = mls.check(rows, unit="id", metrics=["y", "noise", "same"], score="score")
     centred = rows.select(pl.col("y", "score") - pl.col("y", "score").mean().over("arm"))
     assert findings.filter(check="score")["status"].to_list() == ["pass", "warn", "skipped"]
     r2 = stats.pearsonr(*centred).statistic ** 2
@@ -234,7 +233,7 @@ def test_the_score_is_judged_within_the_arms():
     ],
 )
 def test_bad_arguments_are_refused(plain_sql, arguments, message):
-    for run in (check, plain_sql.check):
+    for run in (mls.check, plain_sql.check):
         with pytest.raises(mls.InputError, match=message):
             run(PLAN, unit="id", **arguments)
 
@@ -259,8 +258,8 @@ def test_every_engine_agrees(any_warehouse):
     rows = rows.drop("cluster")
     study = STUDY | SCHOOLS | {"unit": "id", "covariates": ["country", "noise"]}
     table = create_table(any_warehouse, "results", rows)
-    assert_frame_equal(check(table, **study), check(rows, **study), abs_tol=1e-6)
+    assert_frame_equal(mls.check(table, **study), mls.check(rows, **study), abs_tol=1e-6)
     if any_warehouse.engine.dialect != "spark":
         for few in (0, 1, 5):
-            expected = check(rows.sort("id")[:few], unit="id", **STUDY)
-            assert_frame_equal(check(table.filter(table.id < few), unit="id", **STUDY), expected)
+            expected = mls.check(rows.sort("id")[:few], unit="id", **STUDY)
+            assert_frame_equal(mls.check(table.filter(table.id < few), unit="id", **STUDY), expected)

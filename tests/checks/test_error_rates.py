@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import mlstrat_sql as mls
-from mlstrat_sql.operations.check import check
 
 DESIGNS = {
     "pairs": {"block_size": 2},
@@ -45,7 +44,7 @@ def test_healthy_experiments_keep_the_level(design):
         metrics = {f"y{i}": np.where(random.uniform(size=400) < 0.05, np.nan, 1) for i in range(20)}
         rows = plan.with_columns(**columns, **metrics).fill_nan(None)
         study = {"covariates": list(columns), "metrics": list(metrics), "missing": "attrition"}
-        results.append(check(rows, unit="id", cluster=design.get("cluster"), **study))
+        results.append(mls.check(rows, unit="id", cluster=design.get("cluster"), **study))
     findings = pl.concat(results)
     assert "fail" not in findings["status"]
     for name in ("balance", "attrition"):
@@ -63,7 +62,7 @@ def test_outliers_in_a_small_arm_are_no_alarm():
         arm=pl.when(pl.col("id") < 20).then(pl.lit("treatment")).otherwise(pl.lit("control")),
         x=pl.col("id").is_between(17, 20),
     )
-    row = check(rows, unit="id", block=None, weights=[9, 1], covariates="x").filter(check="balance")
+    row = mls.check(rows, unit="id", block=None, weights=[9, 1], covariates="x").filter(check="balance")
     exact = stats.hypergeom.sf(2, 200, 4, 20)
     assert 2 * stats.norm.sf((row["value"] / row["std_error"]).item()) < exact / 100
     assert exact < row["p_value"].item() < 3 * exact
@@ -79,7 +78,7 @@ def test_faults_are_found(design):
             y=pl.when(pl.col("luck") > 0.1 + treated * 0.2).then("score"),
         )
         study = {"covariates": "moved", "metrics": "y", "cluster": design.get("cluster")}
-        failed = check(rows, unit="id", **study).filter(status="fail")
+        failed = mls.check(rows, unit="id", **study).filter(status="fail")
         assert set(failed["check"]) == {"balance", "post_treatment", "attrition"}
 
 
@@ -89,7 +88,7 @@ def test_coin_flips_within_strata_keep_the_shares_level(share):
     for _ in range(30):
         arms = np.where(random.uniform(size=3000) < share, "treatment", "control")
         rows = pl.DataFrame({"id": range(3000), "arm": arms, "block": np.arange(3000) // 103})
-        findings = check(rows, unit="id", weights=[round(10 - 10 * share), round(10 * share)])
+        findings = mls.check(rows, unit="id", weights=[round(10 - 10 * share), round(10 * share)])
         p_values.append(findings["p_value"].drop_nulls())
     for of_one_check in np.transpose(p_values):
         assert stats.kstest(of_one_check, "uniform").pvalue > 0.01

@@ -7,7 +7,6 @@ from scipy import stats
 from servers import ENGINES
 
 import mlstrat_sql as mls
-from mlstrat_sql.operations.check import check
 
 USERS = pl.DataFrame({"id": range(203)}).with_columns(
     score=pl.col("id").sin(),
@@ -113,5 +112,5 @@ def test_check_as_a_model_can_stop_a_build(project):
     column = {"name": "status", "data_tests": [{"accepted_values": accepted}]}
     project.write("models/models.yml", {"models": [{"name": "findings", "columns": [column]}]})
     assert list(project.problems("build")) == ["healthy"]
-    expected = check(TABLES["lost_arm"], **study)
+    expected = mls.check(TABLES["lost_arm"], **study)
     assert_frame_equal(project.read("findings"), expected, check_row_order=False)

@@ -5,7 +5,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import mlstrat_sql as mls
-from mlstrat_sql.operations.check import check
 
 
 def lose(duck, where):
@@ -22,11 +21,11 @@ def test_it_is_check_under_the_stored_design(run, duck, users, spend, read, desi
         assert "fail" not in findings["status"]
         assert_frame_equal(findings, expected)
 
-    assert_same(run(None, "check"), check(stored, **settled))
+    assert_same(run(None, "check"), mls.check(stored, **settled))
     study = {"metrics": "spend", "covariates": ["region", "visits"], "missing": "attrition"}
     findings = run(spend[9:].with_columns(visits=0), "check", **study)
     assert findings["check", "status"].row(-1) == ("outcomes", "pass")
-    assert_same(findings[:-1], check(stored.join(spend[9:], "id", "left"), **settled, **study))
+    assert_same(findings[:-1], mls.check(stored.join(spend[9:], "id", "left"), **settled, **study))
 
 
 @pytest.mark.parametrize(
