@@ -8,7 +8,7 @@ import duckdb
 import polars as pl
 
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.tables.files import read_file
+from mlstrat_sql.tables.files import FileSource
 from mlstrat_sql.tables.frames import ArrowSource, LazySource, PandasSource, PolarsSource
 from mlstrat_sql.tables.source import Source
 from mlstrat_sql.tables.warehouse import WarehouseSource
@@ -29,7 +29,7 @@ def open_table(table: TableLike) -> Source:
     if isinstance(table, duckdb.DuckDBPyRelation):
         return WarehouseSource.of_duckdb(table)
     if isinstance(table, str | os.PathLike):
-        return PolarsSource(read_file(table))
+        return FileSource(table)
     if _is_instance(table, "pandas", "DataFrame"):
         return PandasSource(table)
     if _is_instance(table, "pyarrow", "Table"):

@@ -1,64 +1,141 @@
-"""Tables in files."""
+"""A file as a table. What is doubtful in a column matters only once a call uses that column."""
 
 import os
-import re
-import tempfile
+import struct
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
-import duckdb
 import polars as pl
 
-from mlstrat_sql.engines.in_process import scratch
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.files import format_of
+from mlstrat_sql.files.reading import Column, Reading, is_among, option
+from mlstrat_sql.tables.frames import PolarsSource
+from mlstrat_sql.tables.source import Source
 
-# A guessed quote or comment character would swallow rows, as from 't Hart to Jones'.
-_READER = (
-    "FROM read_csv(?, header = true, sample_size = -1, "
-    "quote = '\"', escape = '\"', comment = '', {})"
-)
-# Quoted cells are matched too, so that the blank lines inside them stay.
-_BLANK_LINE = re.compile(r'("[^"]*")|^[ \t]+$', re.MULTILINE)
+if TYPE_CHECKING:
+    from mlstrat_sql.learning.model import Model
+
+# The operations' arguments, by what they make of the columns that they name.
+IDS = ("unit", "cluster")
+GROUPS = ("arm", "block", "within", "by")
+NUMBERS = ("metrics", "outcome", "score", "covariates", "values", "ratios", "exposed", "received")
+
+# What the libraries raise for a file that is not what its name says.
+DAMAGE = (BadZipFile, KeyError, ParseError, ValueError, pl.exceptions.PolarsError, struct.error)
 
 
-def read_file(location: str | os.PathLike[str]) -> pl.DataFrame:
-    path = Path(location).expanduser()
-    if not path.is_file():
+class FileSource(PolarsSource):
+    def __init__(self, location: str | os.PathLike[str], reading: Reading | None = None) -> None:
+        self.path = Path(location).expanduser()
+        self._reading = reading or Reading()
+        self._read = {column.values.name: column for column in _columns(self.path, self._reading)}
+        super().__init__(pl.DataFrame([column.values for column in self._read.values()]))
+
+    def column(self, name: str, advice: str = "") -> str:
+        try:
+            return super().column(name, advice)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+    def settle(self, roles: Mapping[str, Any]) -> None:
+        """Read each column as its role needs: 1.10 is a number as a metric, and text as a block."""
+        for role, given in roles.items():
+            for name in self.named(*_names(given)) if role in (*IDS, *GROUPS, *NUMBERS) else ():
+                self._read[name] = self._in_role(self._read[name], role, roles.get("control"))
+        self._table = pl.DataFrame([column.values for column in self._read.values()])
+
+    def query(self, macro: str, columns: Sequence[str], /, **arguments: object) -> pl.DataFrame:
+        self.settle(arguments)
+        return super().query(macro, columns, **arguments)
+
+    def assign(
+        self, columns: Sequence[str], model: "Model | None", arguments: Mapping[str, Any]
+    ) -> Any:
+        self.settle(arguments)
+        return super().assign(columns, model, arguments)
+
+    def extend(
+        self,
+        macro: str,
+        columns: Sequence[str],
+        other: Source,
+        other_columns: Sequence[str],
+        /,
+        **arguments: object,
+    ) -> Any:
+        self.settle({"unit": arguments["unit"]})
+        if isinstance(other, FileSource):
+            other.settle(arguments)
+        return super().extend(macro, columns, other, other_columns, **arguments)
+
+    def _series(self, name: str) -> pl.Series:
+        if doubt := self._read[name].doubt:
+            raise InputError(f"{self.path}: {doubt}")
+        return super()._series(name)
+
+    def _in_role(self, column: Column, role: str, control: object) -> Column:
+        values, labels, codes = column.values, column.as_labels, column.codes
+        if role in NUMBERS and codes is not None:
+            if codes.is_in([0, 1]).all():
+                return Column(codes)
+            doubt = (
+                f"{values.name} has value labels, such as {values.drop_nulls()[0]!r}. To compute "
+                f"with the numbers behind them, give {option('codes', values.name)}."
+            )
+            return replace(column, doubt=doubt)
+        if role == "arm" and codes is not None and str(control) not in values:
+            return Column(codes) if str(control) in codes.cast(pl.String) else column
+        is_free_text = values.dtype == pl.String and not is_among(values.name, self._reading.text)
+        if role == "arm" and is_free_text and (doubt := _mistyped_arm(values)):
+            return replace(column, doubt=doubt)
+        if role in IDS and column.doubt_as_id:
+            return replace(column, doubt=column.doubt_as_id)
+        if role in NUMBERS or labels is None:
+            return column
+        tells_more = role in IDS or column.doubt or labels.n_unique() > values.n_unique()
+        return Column(labels) if tells_more else column
+
+
+def _columns(path: Path, reading: Reading) -> list[Column]:
+    if not os.path.isfile(path):  # noqa: PTH113  (Path raises for a name that is too long)
         raise InputError(
             f"There is no file {path}. For a table in a warehouse, give warehouse.table(name)."
         )
-    suffix = path.suffix.lower()
+    file_format = format_of(path)
     try:
-        if suffix == ".parquet":
-            return pl.read_parquet(path, glob=False)
-        if suffix in (".csv", ".tsv"):
-            return _read_text(path)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    except (duckdb.Error, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{path} cannot be read: {error}") from error
-    raise InputError(f"{path} is not a .csv, .tsv or .parquet file. Save it as one of those.")
+        columns: list[Column] = file_format.read(path, reading)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+    except DAMAGE as error:
+        raise InputError(
+            f"{path} is damaged, or is not a {path.suffix} file: {error}. Save it again."
+        ) from error
+    return columns
 
 
-def _read_text(path: Path) -> pl.DataFrame:
-    """Types come from every row, and a column of digits stays text unless integers can hold it."""
-    # The copies also keep DuckDB from reading a name such as "rows [1].csv" as a pattern.
-    with tempfile.TemporaryDirectory() as folder, scratch() as connection:
-        copy = Path(folder, "rows.csv")
-        copy.write_text(_BLANK_LINE.sub(r"\1", path.read_text("utf-8-sig")), "utf-8", newline="")
-        cells = connection.execute(_READER.format("all_varchar = true"), [str(copy)]).pl()
-        text = pl.DataFrame([column.str.strip_chars().replace("", None) for column in cells])
-        text = text.filter(pl.any_horizontal(pl.all().is_not_null()))
-        text.write_csv(copy)
-        typed = connection.execute(_READER.format("delim = ','"), [str(copy)]).pl()
-    return pl.DataFrame(
-        [
-            spelled if _are_ids(values, spelled) else values
-            for values, spelled in zip(typed, text, strict=True)
-        ]
-    )
+def _mistyped_arm(arms: pl.Series) -> str | None:
+    """A unit whose arm is typed another way would drop out of that arm unnoticed."""
+    seen: dict[str, str] = {}
+    for arm in arms.drop_nulls().unique().sort():
+        folded = unicodedata.normalize("NFKC", arm).casefold().rstrip(".")
+        if (twin := seen.setdefault(folded, arm)) != arm:
+            return (
+                f"{arms.name} has both {twin!r} and {arm!r}. Spell each arm one way, or keep them "
+                f"apart with {option('text', arms.name)}."
+            )
+    return None
 
 
-def _are_ids(values: pl.Series, spelled: pl.Series) -> bool:
-    """Digits too many for an integer, or codes such as 0x64 that were taken for one."""
-    all_digits = spelled.str.contains(r"^[+-]?\d+$").all()
-    return bool(values.dtype == pl.Float64 if all_digits else values.dtype.is_integer())
+def _names(given: Any) -> list[str]:
+    if isinstance(given, str):
+        return [given]
+    items = given.values() if isinstance(given, Mapping) else given
+    return [name for item in items for name in _names(item)] if isinstance(items, Iterable) else []

@@ -1,0 +1,53 @@
+"""Numbers as people write them."""
+
+from functools import cached_property
+
+import polars as pl
+
+_SPELLINGS = {"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}
+_CURRENCY = "[$€£¥₹]"
+_WHOLE = {
+    ".": r"[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}|[0-9]+",
+    ",": r"[1-9][0-9]{0,2}(?:[.' ][0-9]{3})+|[0-9]+",
+}
+_NUMBER = {
+    mark: rf"(?i)^[+-]?(?:(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[+-]?[0-9]+)?"
+    "|inf|infinity)$"
+    for mark, whole in _WHOLE.items()
+}
+
+
+class Numbers:
+    """One column of text, read with a decimal point and with a decimal comma."""
+
+    def __init__(self, cells: pl.Series) -> None:
+        self._is_percent = bool(cells.str.ends_with("%").all())
+        if cells.str.contains("[^-+0-9.,eE]").any():
+            cells = cells.str.replace_many(_SPELLINGS).str.replace(r"^\((.*)\)$", "-$1")
+            if cells.str.extract(f"({_CURRENCY})").drop_nulls().n_unique() == 1:
+                cells = cells.str.replace(f"^([+-]?){_CURRENCY} ?| ?{_CURRENCY}$", "$1")
+            if self._is_percent:
+                cells = cells.str.strip_chars_end("% ")
+        self._cells = cells
+
+    @cached_property
+    def fits(self) -> dict[str, pl.Series]:
+        """For each decimal mark, the cells that are numbers."""
+        return {mark: self._cells.str.contains(pattern) for mark, pattern in _NUMBER.items()}
+
+    @cached_property
+    def marks(self) -> list[str]:
+        """The decimal marks with which every cell is a number."""
+        return [mark for mark, fits in self.fits.items() if fits.all()]
+
+    def has(self, characters: str) -> pl.Series:
+        return self._cells.str.contains(f"[{characters}]")
+
+    def values(self, mark: str) -> pl.Series:
+        plain = self._cells.str.replace_all(f"[{'.' if mark == ',' else ','}' ]", "")
+        if self._is_percent:
+            return plain.str.replace(",", ".").cast(pl.Float64) / 100
+        integers = plain.cast(pl.Int64, strict=False)
+        if integers.null_count() == plain.null_count():
+            return integers
+        return plain.str.replace(",", ".").cast(pl.Float64)
