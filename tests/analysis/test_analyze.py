@@ -312,3 +312,20 @@ def test_clusters_of_one_size_are_their_means(surface):
     assert row | {"n": 60, "n_control": 60} == pytest.approx(
         analyze(mls, schools, covariates="x1", score="score")
     )
+
+
+@pytest.mark.parametrize("shift", [0, 1e9])
+def test_a_skewed_metric_s_interval_is_stretched(shift):
+    frame = experiment([(2, 2)] * 50).with_columns(y=(pl.col("y") / 2 - 5).exp() + shift)
+    row = mls.analyze(frame, unit="id", metrics="y").row(0, named=True)
+    skewness = frame.select((pl.col("y") - pl.col("y").mean().over("arm")).skew()).item()
+    stretch = min(4 * (skewness**2 - 1), 20) / 100
+    plain = interval(row["effect"], row["std_error"] ** 2, row["df"])
+    assert stretch > 0.1
+    assert row["p_value"] == pytest.approx(plain["p_value"])
+    assert row["ci_upper"] - row["effect"] == pytest.approx(
+        (1 + stretch) * (plain["ci_upper"] - row["effect"]), rel=1e-5
+    )
+    for factor in (0.99, 1.01):
+        edge = mls.analyze(frame, unit="id", metrics="y", alpha=factor * row["p_value"])
+        assert (edge["ci_lower"].item() > 0) == (factor > 1)

@@ -31,6 +31,18 @@ def test_difference_in_means(surface, reference, file):
     assert result["p_value"].item() == pytest.approx(expected["p_value"], rel=1e-6, abs=0)
 
 
+@pytest.mark.parametrize("file", ["lalonde_nsw.csv", "actg175.csv"])
+def test_lin(surface, reference, file):
+    frame, arguments, expected = reference(file, "lm_lin")
+    covariates = expected["covariates"].split()
+    result = surface.analyze(
+        frame, method="lin", covariates=covariates, estimand="sample", **arguments
+    )
+    for name in ("effect", "std_error", "df"):
+        assert result[name].item() == pytest.approx(expected[name], rel=1e-9)
+    assert result["p_value"].item() == pytest.approx(expected["p_value"], rel=1e-6, abs=0)
+
+
 def test_clusters(surface, reference):
     frame, arguments, expected = reference("brazil_fin_ed.csv", "CR2")
     result = surface.analyze(frame, estimand="sample", **arguments)

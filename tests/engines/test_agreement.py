@@ -30,6 +30,8 @@ RESULTS = experiment([(2, 2)] * 20 + [(1, 1), (1, 2), (3, 1), (9, 12)]).with_col
     spend=pl.when(pl.col("y") > 9).then(pl.col("y").cast(pl.Decimal(9, 2))),
     x3=pl.when(pl.col("id") % 7 > 0).then(pl.col("x1").exp().cast(pl.Float32)),
     same=0.1,
+    saw=pl.col("id") % 3 > 0,
+    took=pl.col("id") % 5 < 2 + (pl.col("arm") != "control"),
     household=pl.format("{} {}", "block", "arm"),
 )
 
@@ -67,6 +69,24 @@ def test_assignments_are_identical(any_warehouse, design):
             "missing": "zero",
         },
         {"metrics": "y", "block": None, "cluster": "household", "covariates": "x1"},
+        {
+            "metrics": "spend",
+            "missing": "attrition",
+            "received": "took",
+            "method": "lin",
+            "covariates": "x1",
+            "cap": 0.9,
+        },
+        {
+            "ratios": {"r": ["y", "x3"]},
+            "missing": "zero",
+            "exposed": "saw",
+            "by": "took",
+            "score": "score",
+            "score_quantiles": 3,
+            "correction": "holm",
+            "anytime": True,
+        },
     ],
 )
 def test_estimates_agree(any_warehouse, options):
@@ -79,10 +99,14 @@ def test_estimates_agree(any_warehouse, options):
     ("frame", "options"),
     [
         (experiment([(2, 2)] * 3 + [(1, 2)]), {"covariates": "x1", "score": "score"}),
+        (
+            RESULTS.filter(pl.col("block") < 3),
+            {"ratios": {"r": ["y", "x3"]}, "missing": "attrition", "correction": "westfall_young"},
+        ),
         (RESULTS, {"draws": 999, "alternative": "greater"}),
         (experiment([(1100, 1000)], effect=0.05), {}),
     ],
-    ids=["exact", "drawn", "approximate"],
+    ids=["exact", "stepped down", "drawn", "approximate"],
 )
 def test_randomization_tests_agree_with_plain_sql_on_duckdb(
     any_warehouse, plain_sql, frame, options
