@@ -33,6 +33,9 @@ macros:
       - {name: n_blocks, type: "optional[int]", description: Cut this many quantile strata instead.}
       - {name: within, type: "list[column]", description: Columns whose groups are blocked separately.}
       - &cluster {name: cluster, type: "optional[column]", description: "The cluster's id, where whole clusters are randomized."}
+      - {name: bins, type: "optional[dict]", description: "A mapping of numeric columns to numbers of quantile bins, which are blocked separately like the groups of within."}
+      - {name: match, type: "list[column]", description: "Columns to match on. Matching needs Python, so dbt refuses it."}
+      - {name: blocking, type: string, description: "auto or rank. The other methods need Python."}
 
   - name: assign
     description: >

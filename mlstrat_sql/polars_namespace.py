@@ -4,11 +4,13 @@ from typing import Any
 
 import polars as pl
 
+from mlstrat_sql.designs.arm_models import ArmModels
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.assign import assign
 from mlstrat_sql.operations.check import check
 from mlstrat_sql.operations.fit import fit
+from mlstrat_sql.operations.fit_arms import fit_arms
 from mlstrat_sql.operations.power import power
 from mlstrat_sql.operations.randomization_test import randomization_test
 from mlstrat_sql.operations.unit_table import unit_table
@@ -28,6 +30,9 @@ class Namespace:
 
     def fit(self, **arguments: Any) -> Model:
         return fit(self._frame, **arguments)
+
+    def fit_arms(self, **arguments: Any) -> ArmModels:
+        return fit_arms(self._frame, **arguments)
 
     def assign(self, **arguments: Any) -> Any:
         return assign(self._frame, **arguments)
