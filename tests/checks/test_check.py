@@ -136,7 +136,9 @@ def test_a_fault_fails_its_own_check(rows, arguments, failed, detail):
 
 
 def test_lost_rows_are_not_blamed_on_the_covariate():
-    findings = mls.check(PLAN.filter(~TREATED | (pl.col("noise") > 0)), unit="id", covariates="noise")
+    findings = mls.check(
+        PLAN.filter(~TREATED | (pl.col("noise") > 0)), unit="id", covariates="noise"
+    )
     assert with_status(findings, "fail") == COUNTS | {"balance"}
     assert with_status(findings, "warn") == {"post_treatment"}
 
@@ -153,7 +155,9 @@ def test_lost_rows_are_not_blamed_on_the_covariate():
 )
 def test_what_null_outcomes_mean(absent, missing, status):
     rows = PLAN.with_columns(hidden("y", absent))
-    assert one(mls.check(rows, unit="id", missing=missing, **STUDY), "attrition")["status"] == status
+    assert (
+        one(mls.check(rows, unit="id", missing=missing, **STUDY), "attrition")["status"] == status
+    )
 
 
 def test_latecomers_to_a_cluster_do_not_count_against_its_covariates():
@@ -214,6 +218,21 @@ def test_a_category_is_tested_as_its_indicator():
     assert figures.row(1)[1:] == pytest.approx(figures.row(0)[1:])
 
 
+def test_covariates_may_have_any_type():
+    kinds = {
+        "category": pl.col("country").cast(pl.Categorical),
+        "day": (pl.col("id") % 3).cast(pl.Date),
+        "tags": pl.concat_list(pl.col("id") % 2),
+        "money": pl.col("spend_pre").cast(pl.Decimal(20, 2)),
+        "name": pl.format("user {}", "id"),
+        "same": pl.lit(0.1),
+        "empty": pl.lit(None),
+    }
+    findings = mls.check(PLAN.with_columns(**kinds), unit="id", covariates=list(kinds))
+    assert findings.filter(check="post_treatment")["status"].to_list() == ["pass"] * 6 + ["skipped"]
+    assert findings.filter(pl.col("subject").str.starts_with("name = ")).height == 20
+
+
 def test_the_score_is_judged_within_the_arms():
     rows = PLAN.with_columns(pl.col("y") + TREATED * 10, same=1)
     findings = mls.check(rows, unit="id", metrics=["y", "noise", "same"], score="score")
@@ -262,4 +281,6 @@ def test_every_engine_agrees(any_warehouse):
     if any_warehouse.engine.dialect != "spark":
         for few in (0, 1, 5):
             expected = mls.check(rows.sort("id")[:few], unit="id", **STUDY)
-            assert_frame_equal(mls.check(table.filter(table.id < few), unit="id", **STUDY), expected)
+            assert_frame_equal(
+                mls.check(table.filter(table.id < few), unit="id", **STUDY), expected
+            )

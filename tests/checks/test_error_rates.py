@@ -62,7 +62,9 @@ def test_outliers_in_a_small_arm_are_no_alarm():
         arm=pl.when(pl.col("id") < 20).then(pl.lit("treatment")).otherwise(pl.lit("control")),
         x=pl.col("id").is_between(17, 20),
     )
-    row = mls.check(rows, unit="id", block=None, weights=[9, 1], covariates="x").filter(check="balance")
+    row = mls.check(rows, unit="id", block=None, weights=[9, 1], covariates="x").filter(
+        check="balance"
+    )
     exact = stats.hypergeom.sf(2, 200, 4, 20)
     assert 2 * stats.norm.sf((row["value"] / row["std_error"]).item()) < exact / 100
     assert exact < row["p_value"].item() < 3 * exact
