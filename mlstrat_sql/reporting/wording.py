@@ -1,0 +1,158 @@
+"""Puts results into plain words, and claims no more than they show."""
+
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any
+
+import polars as pl
+
+from mlstrat_sql.plots.results import subset_name
+from mlstrat_sql.reporting.numbers import ABSENT, counted, number, percent, roughly
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A `tone` is good, plain, warn or fail."""
+
+    headline: str
+    detail: str = ""
+    tone: str = "plain"
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One row of `analyze`, as text."""
+
+    row: dict[str, Any]
+    alpha: float
+
+    @property
+    def among(self) -> str | None:
+        return subset_name(self.row)
+
+    @property
+    def level(self) -> str:
+        return f"{100 * (1 - self.alpha):.10g}%"
+
+    @property
+    def is_clear(self) -> bool:
+        p = self.row.get("p_adjusted", self.row["p_value"])
+        return p is not None and p < self.alpha and self._excludes_zero
+
+    @property
+    def size(self) -> str:
+        return number(self.row["effect"], self._doubt(""), signed=True)
+
+    @property
+    def lift(self) -> str:
+        return percent(self.row["lift"], self._doubt("lift_")) if self._has_lift else ABSENT
+
+    def interval(self, prefix: str = "") -> str:
+        if (doubt := self._doubt(prefix)) is None:
+            return ABSENT
+        limits = (self.row[f"{prefix}ci_{side}"] for side in ("lower", "upper"))
+        return " to ".join(
+            percent(limit, doubt) if prefix == "lift_" else number(limit, doubt, signed=True)
+            for limit in limits
+        )
+
+    def statement(self, control: str, is_trusted: bool) -> Statement:
+        """After a failed check, a difference is no longer put down to the treatment."""
+        row, arm, metric = self.row, arm_phrase(self.row["arm"]), self.row["metric"]
+        if self._doubt("") is None:
+            detail = f"The difference is {self.size}. " * (row["effect"] is not None) + row["notes"]
+            return Statement(f"The effect of {arm} on {metric} cannot be judged.", detail)
+        lifts = self._has_lift and isfinite(self._doubt("lift_") or float("inf"))
+        lift = f" ({self.lift})" * lifts
+        span = self.interval() + (f" ({self.interval('lift_')})" if lifts else "")
+        mean = number(row["control_mean"], self._doubt(""))
+        detail = f"The {self.level} interval runs from {span}. The mean in {control} is {mean}."
+        if not self.is_clear:
+            caution = (
+                "It could be chance, given how many comparisons were made."
+                if self._excludes_zero
+                else "That leaves room for no effect, but does not show that there is none."
+            )
+            headline = f"There is no clear effect of {arm} on {metric}."
+            return Statement(headline, f"The estimate is {self.size}{lift}. {detail} {caution}")
+        amount, rose = number(abs(row["effect"]), self._doubt("")), row["effect"] > 0
+        if not is_trusted:
+            direction = "higher" if rose else "lower"
+            return Statement(f"With {arm}, {metric} is {amount} {direction}{lift}.", detail)
+        verb = "raised" if rose else "lowered"
+        return Statement(f"T{arm[1:]} {verb} {metric} by {amount}{lift}.", detail)
+
+    @property
+    def extras(self) -> list[str]:
+        """What the optional readouts add to this row, and its notes."""
+        row, said = self.row, []
+        if row.get("complier_effect") is not None:
+            size = number(row["complier_effect"], self._doubt("complier_"), signed=True)
+            said.append(f"On those who took it up: {size} ({self.interval('complier_')}).")
+        if row.get("lee_lower") is not None:
+            lower, upper = (number(row[f"lee_{side}"], signed=True) for side in ("lower", "upper"))
+            said.append(f"Lee's bounds for attrition: {lower} to {upper}.")
+        if row.get("capped_at") is not None:
+            said.append(f"Capped at {number(row['capped_at'])}.")
+        return said + [row["notes"]] * bool(row["notes"])
+
+    @property
+    def _has_lift(self) -> bool:
+        """Over a negative mean, a rise would read as a fall."""
+        return self.row["lift"] is not None and self.row["control_mean"] > 0
+
+    @property
+    def _excludes_zero(self) -> bool:
+        return self._doubt("") is not None and not self.row["ci_lower"] <= 0 <= self.row["ci_upper"]
+
+    def _doubt(self, prefix: str) -> float | None:
+        lower, upper = self.row[f"{prefix}ci_lower"], self.row[f"{prefix}ci_upper"]
+        return None if lower is None or upper is None else (upper - lower) / 2
+
+
+def checks_statement(checks: pl.DataFrame) -> Statement:
+    names = {
+        status: checks.filter(status=status)["check"].unique(maintain_order=True).to_list()
+        for status in ("fail", "warn", "pass")
+    }
+    listed = {status: ", ".join(found).replace("_", " ") for status, found in names.items()}
+    if names["fail"]:
+        return Statement(f"{counted(len(names['fail']), 'check')} failed", listed["fail"], "fail")
+    if names["warn"]:
+        headline = f"{counted(len(names['warn']), 'warning')}, no failure"
+        return Statement(headline, listed["warn"], "warn")
+    return Statement("The checks passed", f"{len(names['pass'])} of them, with no warning", "good")
+
+
+def saving_statement(variance_ratio: float | None, units: int, metric: str) -> Statement | None:
+    """Beside a plain A/B test that is as precise."""
+    if not variance_ratio:
+        return None
+    saved = roughly(units * (1 / variance_ratio - 1))
+    if variance_ratio > 0.98 or saved < 1:
+        detail = f"A plain A/B test of this size would measure {metric} about as well, or better."
+        return Statement("The design saved no units", detail)
+    detail = f"A plain A/B test would need about {units + saved:,} to measure {metric} as well."
+    return Statement(f"The design saved {counted(saved, 'unit')}", detail)
+
+
+def cautions(effects: list[Effect], options: dict[str, Any]) -> list[str]:
+    """What a reader must know before acting on the answer."""
+    overall = [effect for effect in effects if effect.among is None]
+    said = [f"{e.row['metric']}: {e.row['notes']}" for e in overall if e.row["notes"]]
+    if options.get("cap") is not None:
+        said.append(
+            f"Values are capped at their {options['cap']} quantile, and so are the effects."
+        )
+    if options.get("anytime"):
+        said.append("These intervals hold however often the result is read.")
+    if len(effects) > 1 and options.get("correction") is None:
+        said.append(
+            f"There are {len(effects):,} comparisons, and no correction for their number. Where "
+            f"nothing changed, each has a {100 * effects[0].alpha:g}% chance of looking clear."
+        )
+    return list(dict.fromkeys(said))
+
+
+def arm_phrase(arm: str) -> str:
+    return "the treatment" if arm == "treatment" else f"the arm {arm}"
