@@ -2,7 +2,7 @@
 
     python benchmarks/promised_power.py [--cohorts 100] [--data FOLDER] [word ...]
 
-Each cohort is new and is assigned once. Its outcomes are drawn 40 times, as 40 metrics, with the
+Each cohort is new and is assigned once. Its outcomes are drawn 25 times, as 25 metrics, with the
 promised effect added to the treated. Words pick the cases whose names contain one of them.
 """
 
@@ -15,9 +15,8 @@ import numpy as np
 import polars as pl
 
 import mlstrat_sql as mls
-from mlstrat_sql import power
 
-METRICS = 40
+METRICS = 25
 ASSIGN = ("arms", "weights", "block_size", "n_blocks", "within", "cluster")
 
 
@@ -149,19 +148,23 @@ def delivered(case, cohorts):
     """The promise, and for each cohort the share of its runs that found the effect."""
     options, history = case.options, case.history()
     outcome = "ratio" if "ratios" in options else "y"
-    promise = power(history, unit="id", outcome=outcome, n=case.n, **options)
+    promise = mls.power(history, unit="id", outcome=outcome, n=case.n, **options)
     promise = promise.filter(arm="treatment").row(0, named=True)
     score, effect, rate = options.get("score"), promise["mde"], history["y"].mean()
     if "learner" in options:
         score = mls.fit(history, unit="id", outcome="y", **options)
+    # Traits that neither the design nor the analysis reads are drawn afresh, which lessens noise.
+    unseen = ["wealth"] * (not options.keys() & {"adjust_for", "within", "learner"})
+    unseen += ["habit"] * (score is None)
     random, shares = np.random.RandomState(1), []
     for seed in range(cohorts):
         design = {name: options[name] for name in ASSIGN if name in options}
         plan = mls.assign(case.cohort(random, case.n), unit="id", seed=seed, score=score, **design)
         treated, columns = plan["arm"] == "treatment", {}
         for run in range(METRICS):
-            if not options.keys() & {"adjust_for", "within", "learner"}:
-                plan = plan.with_columns(wealth=random.normal(size=plan.height))  # Nobody saw it.
+            plan = plan.with_columns(
+                pl.Series(name, random.normal(size=len(plan))) for name in unseen
+            )
             drawn = case.outcomes(random, plan)
             change = effect * drawn.get("orders", 1)
             if case.outcomes is conversion:

@@ -131,16 +131,20 @@ def design_report(subject: Subject, outlook: Outlook, assignment: dict[str, Any]
 
 
 def _report(subject: Subject, kind: str, answers: list[Statement], **parts: Any) -> Report:
-    absent = {"saving": None, "cautions": [], "results": None, "effects": [], "sql": None}
-    parts = absent | {"lead": []} | parts
+    absent: dict[str, Any] = dict.fromkeys(("saving", "results", "sql"))
+    parts = absent | {"cautions": [], "effects": [], "lead": []} | parts
     parts["cautions"] = [*parts["cautions"], *(subject.model.notes if subject.model else ())]
     checks = subject.checks
     faults = checks.filter(status="fail")["detail"].to_list()
     size = f"in {counted(subject.arms.height, 'arm')} and {counted(subject.blocks, 'block')}"
     if subject.arguments["cluster"]:
         size += f", randomized as {counted(int(subject.arms['units'].sum()), 'cluster')}"
-    tiles = [wording.checks_statement(checks), None if faults else parts["saving"]]
-    tiles = [*filter(None, tiles), Statement(counted(subject.people, "unit"), size)]
+    saving = [parts["saving"]] if parts["saving"] and not faults else []
+    tiles = [
+        wording.checks_statement(checks),
+        *saving,
+        Statement(counted(subject.people, "unit"), size),
+    ]
     alarm = f"Do not rely on {'this design' if kind == 'Design' else 'these results'} yet."
     html = fill(
         "report.html",

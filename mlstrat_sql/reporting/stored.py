@@ -38,7 +38,7 @@ def experiment_report(
     plans = pretest is not None or outcome is not None
     require_report_options(path, options, outcomes is not None, plans)
     model = experiment.model if isinstance(experiment.model, Model) else None
-    inputs = model.importances["covariate"][:MOST_BALANCED] if model else []
+    inputs = model.importances["covariate"][:MOST_BALANCED].to_list() if model else []
     balanced = [*([balance] if isinstance(balance, str) else balance), *inputs, *design.match]
     checked = checked_columns(metrics, covariates, options.get("ratios"), balanced)
     shared = {name: options[name] for name in ("control", "missing") if name in options}
@@ -85,7 +85,7 @@ def _outlook(
 
         learner = next((name for name in (design.learner, model.learner) if name in NAMES), "auto")
         ranking = {"covariates": model.covariates, "learner": learner, "degree": design.degree}
-    adjusted = checked_columns((), subject.arguments.get("covariates"), None, ())["covariates"]
+    adjusted = checked_columns((), subject.arguments.get("covariates", ()), None, ())["covariates"]
     study = {"unit": design.unit, "cluster": design.cluster, "adjust_for": adjusted}
     study |= {"within": design.within, "bins": design.bins, **layout, **ranking}
 

@@ -12,9 +12,9 @@ Y = {"unit": "id", "outcome": "y"}
 Z = stats.norm.isf(0.025) + stats.norm.ppf(0.8)
 
 
-@pytest.mark.parametrize("case", ["revenue, 200, 90/10"])
-def test_assign_and_analyze_deliver_the_promise(case):
-    promise, shares = delivered(generated_cases()[case], cohorts=20)
+def test_assign_and_analyze_deliver_the_promise():
+    """A skewed outcome and a small arm, where the variance is both random and cautious."""
+    promise, shares = delivered(generated_cases()["revenue, 200, 90/10"], cohorts=32)
     assert shares.mean() == pytest.approx(promise["power"], abs=0.03)
 
 
