@@ -112,7 +112,8 @@ def proximity(model: Model, columns: Sequence[pl.Series], scores: Floats, means:
         rows = np.tile(np.arange(len(members)), len(leaves))
         in_leaf = sparse.csr_array((np.ones(leaves.size), (rows, leaves.ravel().astype(np.int64))))
         in_leaf = shares[:, members] @ in_leaf
-        together: Floats = (in_leaf @ in_leaf.T).toarray()
-        return len(leaves) - together + np.abs(points[units] - points[units].T) / 100
+        apart: Floats = len(leaves) - (in_leaf @ in_leaf.T).toarray()
+        apart += np.abs(points[units] - points[units].T) / 100
+        return apart
 
     return Space(points, costs)

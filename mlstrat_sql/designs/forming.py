@@ -74,7 +74,7 @@ def _form(
 ) -> tuple[distances.Integers, Floats | None]:
     """`keys` has the first rows of `values`: those that are to be randomized."""
     blocking, new = design["blocking"], keys.height
-    models = [scorer.untreated, scorer.treated] if isinstance(scorer, ArmModels) else [scorer]
+    models = (scorer.untreated, scorer.treated) if isinstance(scorer, ArmModels) else (scorer,)
     outcomes = np.array([model.predict(values).to_numpy() for model in models if model])
     scores = None if scorer is None else outcomes.mean(axis=0)
     blocks = np.zeros(values.height, np.int64)

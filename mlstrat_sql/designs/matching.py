@@ -10,7 +10,7 @@ from mlstrat_sql.kernels.blocks import exchange, nearest_neighbours
 from mlstrat_sql.kernels.runtime import on_all_cores
 from mlstrat_sql.learning.trees import Floats
 
-MOST_MATCHED_EXACTLY = 1000  # Units in the cohort. The time grows with their cube.
+MOST_MATCHED_EXACTLY = 500  # Units in the cohort. The time grows with their cube.
 LARGEST_BLOCK = 1000
 CELL = 2048  # Units that are compared with each other, all against all.
 MOST_STARTS, PAIRS_SEARCHED = 64, 2**23  # A small cohort can afford more than one start.
@@ -75,7 +75,7 @@ def _searched(costs: Integers, size: int, starts: int) -> Integers:
 
 def _optimal_pairs(costs: Integers) -> Integers:
     """Edmonds' algorithm. Of an odd number, the unit that it leaves out joins its nearest pair."""
-    closeness = COST_LEVELS + 1.0 - costs
+    closeness = (COST_LEVELS + 1 - costs).astype(np.float64)
     np.fill_diagonal(closeness, 0)  # Which stands for no edge.
     graph = rustworkx.PyGraph.from_adjacency_matrix(closeness)
     matched = rustworkx.max_weight_matching(graph, max_cardinality=True, weight_fn=int)

@@ -16,7 +16,13 @@ _COHORT_COLUMNS = ("unit", "score", "within", "cluster", "bins", "match")
 _COLUMN_NAMES = (*_COHORT_COLUMNS, "outcome", "covariates", "treatment")
 
 # The keys that format 2 added, with the values that a design in format 1 implies.
-_FORMAT_2 = {"bins": {}, "match": [], "blocking": "rank", "treatment": None, "degree": 1}
+_FORMAT_2: dict[str, Any] = {
+    "bins": {},
+    "match": [],
+    "blocking": "rank",
+    "treatment": None,
+    "degree": 1,
+}
 
 # What join_outcomes calls the columns of the design.
 JOINED = {role: f"assigned_{role}" for role in ("arm", "block", "score", "cluster")}

@@ -1,0 +1,1 @@
+"""Simulates experiments on a pretest table, to compare designs."""
