@@ -120,7 +120,7 @@ READOUT = [
     (same, {"covariates": "y"}, "y is a metric"),
     (same, {"covariates": {"x2": ["x1"]}}, "x2, which is not among the metrics"),
     (same, {"metrics": []}, "metrics must name from 1"),
-    (same, {"missing": "drop"}, "missing must be one of error, zero; not drop"),
+    (same, {"missing": "drop"}, "missing must be one of error, zero, attrition; not drop"),
     (same, {"alpha": 0.95}, "alpha must be a number"),
     (same, {"alpha": "0.05 or 1"}, "alpha must be a number"),
 ]
