@@ -1,5 +1,6 @@
 """The one error that the product raises for input it refuses."""
 
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 
@@ -9,6 +10,12 @@ MARK = "mlstrat: "
 
 class InputError(ValueError):
     """Input that the product refuses. The message names the cause and the fix."""
+
+
+def without_passwords(text: str) -> str:
+    """For a message that may repeat a server's address, well formed or not."""
+    text = re.sub(r"(\w:/+[^\s:/]*:).*@", r"\1***@", text)
+    return re.sub(r"(?i)(password *= *)('[^']*'|[^\s&]+)", r"\1***", text)
 
 
 def nearest(name: str, known: Sequence[str]) -> str:

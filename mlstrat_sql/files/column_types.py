@@ -155,7 +155,7 @@ class _Candidate:
             f"{values.filter(is_respelled)[0]}. Keep it with {option('text', self._name)}, or "
             f"convert it with {option(name, value)}."
         )
-        return Column(values, doubt_as_id=doubt)
+        return Column(values, as_labels=self._spelled, doubt_as_id=doubt)
 
     def _doubted(self, doubt: str) -> Column:
         return Column(self._spelled, doubt)

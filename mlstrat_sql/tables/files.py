@@ -1,6 +1,7 @@
 """A file as a table. What is doubtful in a column matters only once a call uses that column."""
 
 import os
+import re
 import struct
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +13,7 @@ from zipfile import BadZipFile
 
 import polars as pl
 
-from mlstrat_sql.errors import InputError
+from mlstrat_sql.errors import InputError, without_passwords
 from mlstrat_sql.files import format_of
 from mlstrat_sql.files.reading import Column, Reading, is_among, option
 from mlstrat_sql.tables.frames import PolarsSource
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 IDS = ("unit", "cluster")
 GROUPS = ("arm", "block", "within", "by")
 NUMBERS = ("metrics", "outcome", "score", "covariates", "values", "ratios", "exposed", "received")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
 
 # What the libraries raise for a file that is not what its name says.
 DAMAGE = (BadZipFile, KeyError, ParseError, ValueError, pl.exceptions.PolarsError, struct.error)
@@ -36,6 +38,16 @@ class FileSource(PolarsSource):
         self._reading = reading or Reading()
         self._read = {column.values.name: column for column in _columns(self.path, self._reading)}
         super().__init__(pl.DataFrame([column.values for column in self._read.values()]))
+        self.settle({"unit": [name for name in self.columns if _ID_NAME.search(name)]})
+
+    def __fspath__(self) -> str:
+        """A stored experiment remembers its files by name."""
+        return str(self.path)
+
+    @property
+    def rows(self) -> pl.DataFrame:
+        """With any doubtful columns as text."""
+        return self._table
 
     def column(self, name: str, advice: str = "") -> str:
         try:
@@ -46,6 +58,8 @@ class FileSource(PolarsSource):
     def settle(self, roles: Mapping[str, Any]) -> None:
         """Read each column as its role needs: 1.10 is a number as a metric, and text as a block."""
         for role, given in roles.items():
+            if role in ("arguments", "design") and isinstance(given, Mapping):
+                self.settle(given)
             for name in self.named(*_names(given)) if role in (*IDS, *GROUPS, *NUMBERS) else ():
                 self._read[name] = self._in_role(self._read[name], role, roles.get("control"))
         self._table = pl.DataFrame([column.values for column in self._read.values()])
@@ -69,7 +83,7 @@ class FileSource(PolarsSource):
         /,
         **arguments: object,
     ) -> Any:
-        self.settle({"unit": arguments["unit"]})
+        self.settle({role: arguments.get(role) for role in (*IDS, "arguments")})
         if isinstance(other, FileSource):
             other.settle(arguments)
         return super().extend(macro, columns, other, other_columns, **arguments)
@@ -94,8 +108,8 @@ class FileSource(PolarsSource):
         is_free_text = values.dtype == pl.String and not is_among(values.name, self._reading.text)
         if role == "arm" and is_free_text and (doubt := _mistyped_arm(values)):
             return replace(column, doubt=doubt)
-        if role in IDS and column.doubt_as_id:
-            return replace(column, doubt=column.doubt_as_id)
+        if column.doubt_as_id and labels is not None:
+            return Column(labels, column.doubt_as_id) if role in IDS else column
         if role in NUMBERS or labels is None:
             return column
         tells_more = role in IDS or column.doubt or labels.n_unique() > values.n_unique()
@@ -104,8 +118,9 @@ class FileSource(PolarsSource):
 
 def _columns(path: Path, reading: Reading) -> list[Column]:
     if not os.path.isfile(path):  # noqa: PTH113  (Path raises for a name that is too long)
+        name = without_passwords(str(path))
         raise InputError(
-            f"There is no file {path}. For a table in a warehouse, give warehouse.table(name)."
+            f"There is no file {name}. For a table in a warehouse, give warehouse.table(name)."
         )
     file_format = format_of(path)
     try:

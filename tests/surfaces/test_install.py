@@ -11,9 +11,9 @@ ROOT = Path(__file__).parents[2]
 PROGRAM = """
 import sys
 sys.path.insert(0, sys.argv.pop(1))
-import mlstrat_sql.cli
-print(mlstrat_sql.cli.__file__)
-mlstrat_sql.cli.main()
+import mlstrat_cli, mlstrat_sql
+print(mlstrat_cli.__file__, mlstrat_sql.__file__)
+mlstrat_cli.main()
 """
 
 
@@ -35,7 +35,7 @@ def test_the_demo_runs_from_an_installed_copy(origin, tmp_path):
         pytest.skip("This copy of the project is not a git repository.")
     python(*pip, "install", *offline, "--target", target, source, folder=tmp_path)
     output = python("-c", PROGRAM, target, "demo", folder=tmp_path)
-    assert output.startswith(str(target))
+    assert output.split("\n")[0].count(str(target)) == 2
     assert re.search(r"saved [1-9][\d,]* units", output)
 
 

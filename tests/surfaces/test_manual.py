@@ -2,7 +2,8 @@
 
 A page's blocks run in order, in a folder of their own. They may assume the tables of
 manual_tables.py: as polars frames, as tables for SQL blocks and in shop.duckdb, and as CSV files.
-They may also assume `mls`, `pl`, `Path`, `wh`, the `model` (spend_model in SQL) and, unless the
+They may also assume `mls`, `pl`, `Path`, `wh`, the `model` (spend_model in SQL, and the file
+spend.model) and, unless the
 page designs it, the stored experiment checkout (`exp`).
 
     <!-- setup: some Python -->    runs unseen, for what else a page needs
@@ -22,12 +23,12 @@ from pathlib import Path
 import jinja2
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from manual_tables import shop
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 import mlstrat_sql as mls
-from mlstrat_sql.cli import app
+from mlstrat_cli import main
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(
@@ -44,6 +45,11 @@ PAGES = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def _no_database_from_outside(monkeypatch):
+    monkeypatch.delenv("MLSTRAT_DB", raising=False)
+
+
 @pytest.fixture(scope="module")
 def given():
     return shop()
@@ -53,9 +59,8 @@ class Session:
     """What a reader of one page has open."""
 
     def __init__(self, text, tables, model):
-        self.warehouse = warehouse = mls.connect("shop.duckdb")
-        # In a schema further down the search path, so that a page can create a `plan` of its own.
-        warehouse.sql("CREATE SCHEMA given; SET search_path = 'main,given'")
+        self.names = {"mls": mls, "pl": pl, "Path": Path, "model": model, **tables}
+        warehouse = self._open()
         for name, frame in tables.items():
             frame.write_csv(f"{name}.csv")
             warehouse.connection.register("frame", frame)
@@ -64,13 +69,21 @@ class Session:
                 warehouse.sql(f"CREATE TABLE {name} AS FROM frame")
         Path("macros").mkdir()
         warehouse.save_model("spend_model", model)
-        self.names = {"mls": mls, "pl": pl, "Path": Path, "wh": warehouse, "model": model, **tables}
+        model.save("spend.model")
         if re.search(r"exp\b|experiment", text) and not re.search(r"design\W+checkout", text):
             self.names["exp"] = warehouse.design(
                 "checkout", cohort="cohort", unit="user_id", score=model
             )
             table = warehouse.experiments()["assignments"].item()
             warehouse.sql(f"UPDATE mlstrat.{table} SET assigned_at = '2026-03-01 00:00:00+00'")
+
+    def _open(self):
+        self.warehouse = self.names["wh"] = warehouse = mls.connect("shop.duckdb")
+        # The tables are also further down the search path, so that a page can create its own plan.
+        warehouse.sql("CREATE SCHEMA IF NOT EXISTS given; SET search_path = 'main,given'")
+        if "checkout" in warehouse.experiments()["name"]:
+            self.names["exp"] = warehouse.experiment("checkout")
+        return warehouse
 
     def run(self, language, code):
         if language == "jinja" or (language == "sql" and "{{" in code):
@@ -80,23 +93,22 @@ class Session:
         elif language == "sql":
             return self.warehouse.sql(code)
         elif language == "sh" and not TESTED_ELSEWHERE.search(code):
-            self._run_shell(code)
+            self.warehouse.close()  # DuckDB lets no one else in while a writer holds the file.
+            run_shell(code)
+            self._open()
         return None
 
-    def _run_shell(self, code):
-        lines = [shlex.split(line, comments=True) for line in code.replace("\\\n", " ").split("\n")]
-        commands = list(filter(None, lines))
-        if all(
-            words[0] == "mlstrat" and not set(words) & {*"<>|", "&&", "||"} for words in commands
-        ):
-            for words in commands:  # In this process, which has loaded the libraries already.
-                result = CliRunner().invoke(app, words[1:], catch_exceptions=False)
-                assert result.exit_code == 0, f"{shlex.join(words)}\n{result.output}"
-            return
-        self.warehouse.close()
+
+def run_shell(code):
+    lines = [shlex.split(line, comments=True) for line in code.replace("\\\n", " ").split("\n")]
+    commands = list(filter(None, lines))
+    if any(words[0] != "mlstrat" or set(words) & {*"<>|", "&&", "||"} for words in commands):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         subprocess.run(["bash", "-ec", code], check=True, env=os.environ | {"PATH": path})
-        self.warehouse = self.names["wh"] = mls.connect("shop.duckdb")
+        return
+    for words in commands:  # In this process, which has loaded the libraries already.
+        result = CliRunner().invoke(main, words[1:])
+        assert result.exit_code == 0, f"{shlex.join(words)}\n{result.output}"
 
 
 def check_dbt_model(code):

@@ -1,0 +1,9 @@
+"""The `mlstrat` command.
+
+It is a package of its own so that `--help` need not import mlstrat_sql, which loads polars to
+register `df.mlstrat`. Only `job` and `display` import the library, once a command runs.
+"""
+
+from mlstrat_cli.commands import main
+
+__all__ = ["main"]
