@@ -1,9 +1,11 @@
 """Estimate effects under the design that assigned the units."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
+from mlstrat_sql.adjustment.indicators import with_numeric_covariates
 from mlstrat_sql.operations.columns import (
     Columns,
     Covariates,
@@ -12,7 +14,9 @@ from mlstrat_sql.operations.columns import (
     plain,
     study_arguments,
 )
-from mlstrat_sql.tables import TableLike, open_table
+from mlstrat_sql.tables import Source, TableLike, open_table
+
+LEARNED_METHODS = ("lasso", "lasso_ols", "cross_estimation", "mlrate")
 
 
 def analyze(
@@ -49,6 +53,9 @@ def analyze(
     is an error unless `missing` is `zero` or `attrition`. `estimand="sample"` gives the textbook
     variance for the enrolled units; the default also covers the population that they came from.
 
+    `method` is `auto`, `difference`, `cuped` or `lin`, or for any number of covariates `lasso`,
+    `lasso_ols`, `cross_estimation` or `mlrate`. The last two take a `learner`.
+
     `ratios` maps names to a numerator and a denominator, and `cap` is the quantile at which to cap
     outliers. `exposed`, `by` and `score_quantiles` add rows for those units alone. `received` marks
     who took the treatment, for the complier effect. `correction` is `holm` or `benjamini_hochberg`.
@@ -72,20 +79,27 @@ def analyze(
         "received": readouts.one(received),
         "by": readouts.several(by),
     }
-    return source.query(
-        "analyze",
-        columns + readouts.used,
-        **study,
-        control=plain(control),
-        method=method,
-        missing=missing,
-        estimand=estimand,
-        alpha=alpha,
-        seed=plain(seed),
-        cap=cap,
-        score_quantiles=plain(score_quantiles),
-        correction=correction,
-        anytime=plain(anytime),
-        planned_units=plain(planned_units),
-        learner=learner,
-    )
+    study |= {
+        "control": plain(control),
+        "method": method,
+        "missing": missing,
+        "estimand": estimand,
+        "alpha": alpha,
+        "seed": plain(seed),
+        "cap": cap,
+        "score_quantiles": plain(score_quantiles),
+        "correction": correction,
+        "anytime": plain(anytime),
+        "planned_units": plain(planned_units),
+        "learner": learner,
+    }
+    columns += readouts.used
+    if method in LEARNED_METHODS:
+        from mlstrat_sql.adjustment.methods import analyze_learned  # It loads scikit-learn.
+
+        return analyze_learned(source, columns, {"ratios": None} | study)
+    return with_numeric_covariates(_in_sql, source, columns, study)
+
+
+def _in_sql(source: Source, columns: Sequence[str], study: Mapping[str, Any]) -> pl.DataFrame:
+    return source.query("analyze", columns, **study)

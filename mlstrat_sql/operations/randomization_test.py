@@ -1,15 +1,18 @@
 """Test for an effect by redrawing the assignment."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from mlstrat_sql.adjustment.indicators import with_numeric_covariates
 from mlstrat_sql.engines.in_process import query_frames
 from mlstrat_sql.operations.columns import Covariates, Names, Ratios, plain, study_arguments
 from mlstrat_sql.sql.render import evaluate, render
-from mlstrat_sql.tables import TableLike, WarehouseSource, open_table
+from mlstrat_sql.tables import Source, TableLike, WarehouseSource, open_table
 
 DRAWS_PER_QUERY = 500_000  # So that memory does not grow with metrics times draws.
 
@@ -50,7 +53,7 @@ def randomization_test(
         "seed": plain(seed),
         "correction": correction,
     }
-    settings = evaluate("test_settings", **options)
+    evaluate("test_settings", **options)  # Refuses bad options before the table is read.
     source = open_table(data)
     columns, study = study_arguments(
         source,
@@ -64,6 +67,13 @@ def randomization_test(
         ratios=ratios,
     )
     study |= {"control": plain(control), "missing": missing, "cap": cap}
+    return with_numeric_covariates(partial(_tested, options), source, columns, study)
+
+
+def _tested(
+    options: Mapping[str, Any], source: Source, columns: Sequence[str], study: Mapping[str, Any]
+) -> pl.DataFrame:
+    settings = evaluate("test_settings", **options)
     if isinstance(source, WarehouseSource) and source.engine.dialect != "duckdb":
         # The kernel would need every unit on the client, so a server draws in its own SQL.
         return source.query("randomization_test", columns, **study, **options)

@@ -107,9 +107,15 @@ class LazySource(Source):
         self._table = table
 
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        return self._selected(columns).collect()
+
+    def schema(self, columns: Sequence[str]) -> pl.Schema:
+        return self._selected(columns).collect_schema()
+
+    def _selected(self, columns: Sequence[str]) -> pl.LazyFrame:
         # polars reads some names as patterns, so columns are picked by position.
         positions = [self.columns.index(name) for name in dict.fromkeys(columns)]
-        return self._table.select(pl.nth(positions)).collect()
+        return self._table.select(pl.nth(positions))
 
     def query(self, macro: str, columns: Sequence[str], /, **arguments: object) -> pl.DataFrame:
         return PolarsSource(self.frame(columns)).query(macro, columns, **arguments)

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from mlstrat_sql.engines import Engine
+from mlstrat_sql.engines.duckdb import DuckDB
+from mlstrat_sql.engines.in_process import scratch
 from mlstrat_sql.errors import InputError, nearest
 
 if TYPE_CHECKING:
@@ -44,6 +46,17 @@ class Source(ABC):
     def placed_on(self, engine: Engine, columns: Sequence[str]) -> AbstractContextManager[str]:
         """A relation on that engine with at least these columns, copied there only if need be."""
         return engine.dropping(engine.upload(self.frame(columns)))
+
+    def schema(self, columns: Sequence[str]) -> pl.Schema:
+        """The types that `frame` would give."""
+        return self.frame(columns).schema
+
+    @contextmanager
+    def staged(self, columns: Sequence[str]) -> Iterator[tuple[Engine, str]]:
+        """An engine and a temporary table there with these columns, for work of several queries."""
+        with scratch() as connection:
+            engine = DuckDB(connection)
+            yield engine, engine.upload(self.frame(columns))
 
     @abstractmethod
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:

@@ -35,8 +35,19 @@ class WarehouseSource(Source):
         return cls(engine, engine.view, rows.columns)
 
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        return self.engine.query(self._select(columns))
+
+    def schema(self, columns: Sequence[str]) -> pl.Schema:
+        return self.engine.query(f"{self._select(columns)} limit 0").schema
+
+    @contextmanager
+    def staged(self, columns: Sequence[str]) -> Iterator[tuple[Engine, str]]:
+        with self.engine.dropping(self.engine.snapshot(self._select(columns))) as table:
+            yield self.engine, table
+
+    def _select(self, columns: Sequence[str]) -> str:
         names = ", ".join(map(self.engine.quote, dict.fromkeys(columns)))
-        return self.engine.query(f"select {names} from {self.relation} as t")
+        return f"select {names} from {self.relation} as t"
 
     def query(self, macro: str, columns: Sequence[str], /, **arguments: object) -> pl.DataFrame:
         return self.engine.query(self.engine.render(macro, self.relation, **arguments))

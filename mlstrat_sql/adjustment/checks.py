@@ -1,0 +1,93 @@
+"""Refuses bad input before anything is fitted, in the words of the macros' own guard.
+
+The guard takes only a few numeric covariates. So the engine first looks through all of them, and
+the guard is shown those that it may object to.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import polars as pl
+
+from mlstrat_sql.adjustment.features import MOST_IN_SQL, Encoding
+from mlstrat_sql.engines import Engine
+from mlstrat_sql.errors import InputError
+from mlstrat_sql.sql.render import evaluate
+
+FEWEST_ZEROS = 10  # So many can hardly all lack a covariate by chance.
+
+
+def checked_covariates(arguments: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Each metric's covariates, once all the arguments have been checked."""
+    given = arguments["covariates"]
+    is_mapping = isinstance(given, Mapping)
+    study = evaluate("learned_study", arguments, dict.fromkeys(given) if is_mapping else [])
+    lists = {metric: given.get(metric, []) if is_mapping else given for metric in study["metrics"]}
+    for names in dict.fromkeys(map(tuple, lists.values())):
+        evaluate("name_list", "covariates", names)
+        for start in range(0, len(names), MOST_IN_SQL):
+            evaluate("learned_study", arguments, names[start : start + MOST_IN_SQL])
+    if arguments["score"] is None and not any(lists.values()):
+        raise InputError(
+            f"The method {arguments['method']} has nothing to adjust for. "
+            "Give covariates or a score."
+        )
+    return lists
+
+
+def guarded_design(
+    engine: Engine,
+    rows: str,
+    columns: Sequence[str],
+    arguments: Mapping[str, Any],
+    lists: Mapping[str, Sequence[str]],
+    encoding: Encoding,
+) -> pl.DataFrame:
+    """The result of the macro learned_design. `columns` are all that it reads but covariates."""
+    suspects = {}
+    for metric, names in lists.items():
+        found = [name for name in names if name in encoding.unusable]
+        if arguments["missing"] != "error" and not found:
+            found = _null_wherever(
+                engine, rows, names, f"{_raw(engine, arguments, metric)} is null"
+            )
+        suspects[metric] = found[:MOST_IN_SQL]
+    items = {name: f"t.{engine.quote(name)}" for name in columns}
+    for name in chain(*suspects.values()):
+        column = f"t.{engine.quote(name)}"
+        is_known = f"case when {column} is not null then 1 end as {engine.quote(name)}"
+        items[name] = column if name in encoding.unusable else is_known
+    relation = f"(select {', '.join(items.values())} from {rows} as t)"
+    study = evaluate("learned_study", arguments, suspects)
+    return engine.query(engine.render("learned_design", relation, study))
+
+
+def refuse_joined_and_filled(
+    engine: Engine, rows: str, arguments: Mapping[str, Any], metric: str, names: Sequence[str]
+) -> None:
+    """The guard's rule for a metric whose NULLs were already made zeros. A line gains little from
+    such a covariate, but a tree finds its NULLs, and with them takes the effect out."""
+    if arguments["arm"] == "assigned_arm":  # A stored experiment's covariates are its cohort's.
+        return
+    is_zero = f"coalesce({engine.render('number', _raw(engine, arguments, metric))}, 0) = 0"
+    if joined := _null_wherever(engine, rows, names, is_zero, FEWEST_ZEROS):
+        raise InputError(
+            f"{joined[0]} is NULL wherever {metric} is zero, so it seems to have been joined in "
+            "with the outcomes, and would bias the effect. Take it from the cohort; if it is from "
+            "there, fill in its NULLs."
+        )
+
+
+def _raw(engine: Engine, arguments: Mapping[str, Any], metric: str) -> str:
+    """A metric's column, or a ratio's numerator."""
+    return f"t.{engine.quote((arguments['ratios'] or {}).get(metric, [metric])[0])}"
+
+
+def _null_wherever(
+    engine: Engine, rows: str, names: Sequence[str], condition: str, fewest: int = 1
+) -> list[str]:
+    if not names:
+        return []
+    places = engine.query(engine.render("learned_null_wherever", rows, names, condition, fewest))
+    return sorted(names[place] for place in places["place"])
