@@ -114,3 +114,10 @@ def test_a_new_member_is_in_the_segments_that_hold_its_whole_cluster(any_warehou
     known = plan.with_columns(girl=pl.when(ID % 5 < 4).then("girl"))
     expected = by_hand(known, spend, score=None, cluster="school", **study)
     assert_frame_equal(result.drop("notes"), expected.drop("notes"))
+
+
+def test_a_learned_method_adjusts_for_the_snapshot(duck, stored, outcomes):
+    study = {"metrics": "spend", "missing": "zero", "covariates": ["visits", "region"]}
+    study |= {"method": "cross_estimation", "learner": "ridge"}
+    result = duck.experiment("a").analyze(outcomes.with_columns(visits="spend"), **study)
+    assert_frame_equal(result, by_hand(stored, outcomes, **study))
