@@ -9,11 +9,13 @@ from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.assign import assign
 from mlstrat_sql.operations.check import check
+from mlstrat_sql.operations.compare_designs import compare_designs
 from mlstrat_sql.operations.fit import fit
 from mlstrat_sql.operations.fit_arms import fit_arms
 from mlstrat_sql.operations.power import power
 from mlstrat_sql.operations.randomization_test import randomization_test
 from mlstrat_sql.operations.unit_table import unit_table
+from mlstrat_sql.reporting import Report, report
 from mlstrat_sql.tables import TableLike
 
 
@@ -42,6 +44,12 @@ class Namespace:
 
     def check(self, **arguments: Any) -> pl.DataFrame:
         return check(self._frame, **arguments)
+
+    def report(self, **arguments: Any) -> Report:
+        return report(self._frame, **arguments)
+
+    def compare_designs(self, **arguments: Any) -> pl.DataFrame:
+        return compare_designs(self._frame, **arguments)
 
     def power(self, **arguments: Any) -> pl.DataFrame:
         return power(self._frame, **arguments)

@@ -95,7 +95,7 @@ READOUT = [
     (change(y=pl.lit("many")), {}, "y is text"),
     (change(y=datetime(2020, 1, 1)), {}, "y is text, or another type"),
     (spoil("x1", INF), {"covariates": "x1"}, "x1 is NaN, infinite"),
-    (change(x1=pl.lit("north")), {"covariates": "x1"}, "x1 is text"),
+    (change(x1=pl.duration(days="id")), {"covariates": "x1"}, "x1 is text, or another type"),
     (spoil("arm", None), {}, "arm is NULL in 1 of 40"),
     (spoil("block", None), {}, "block is NULL in 1 of 40"),
     (
