@@ -10,11 +10,12 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from mlstrat_sql.designs import distances
 from mlstrat_sql.designs.arm_models import ArmModels, Scorer
 from mlstrat_sql.designs.matching import LARGEST_BLOCK, match
+from mlstrat_sql.engines.base import unique_name
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.sql.render import evaluate
-from mlstrat_sql.tables import Source, open_table
+from mlstrat_sql.tables import Source, WarehouseSource, open_table
 
 
 def formed_blocks(
@@ -33,19 +34,31 @@ def formed_blocks(
     _check(design, scorer)
     covariates = [] if scorer is None else [cohort.column(name) for name in scorer.covariates]
     names = list(dict.fromkeys([*design["match"], *covariates]))
-    rows = cohort.query(
-        "units_to_block",
-        [*columns, *names],
-        design=design if scorer is None else design | {"score": None, "adds_score": True},
-        columns=names,
-        enrolled=enrolled,
-    ).sort("tie_key", "unit", nulls_last=True)  # An order that is the same on every engine.
-    values = pl.DataFrame([rows[f"column_{i}"].alias(name) for i, name in enumerate(names)])
+    unscored = design if scorer is None else design | {"score": None, "adds_score": True}
+    rows, values = _read(cohort, columns, names, design=unscored, enrolled=enrolled)
     keys = rows.select("tie_key", "group_key").drop_nulls()
     with threadpool_limits(1, user_api="blas"):  # How BLAS rounds depends on its threads.
         blocks, scores = _form(design, scorer, values, keys)
     formed = {"unit": rows["unit"], "formed_block": blocks}
     return pl.DataFrame(formed if scores is None else formed | {"score": scores})
+
+
+def _read(
+    cohort: Source, columns: Sequence[str], names: Sequence[str], **arguments: object
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The units' keys and their values of `names`, in an order that is the same everywhere."""
+
+    def keyed(table: Source, carried: Sequence[str]) -> pl.DataFrame:
+        rows = table.query("units_to_block", [*columns, *carried], columns=carried, **arguments)
+        return rows.sort("tie_key", "unit", nulls_last=True)
+
+    if isinstance(cohort, WarehouseSource):
+        rows = keyed(cohort, names)
+        return rows, pl.DataFrame([rows[f"column_{i}"].alias(name) for i, name in enumerate(names)])
+    # A frame's values stay out of DuckDB, which would not give every type back as it was.
+    frame, row = cohort.frame([*columns, *names]), unique_name("row")
+    rows = keyed(open_table(frame.with_row_index(row)), [row])
+    return rows, frame[rows["column_0"]]
 
 
 def _check(design: Mapping[str, Any], scorer: Scorer | None) -> None:
@@ -55,7 +68,7 @@ def _check(design: Mapping[str, Any], scorer: Scorer | None) -> None:
     if blocking == "kmeans" and not (design["match"] or isinstance(scorer, ArmModels)):
         raise InputError(
             "The blocking kmeans needs predicted outcomes. Give the models of fit_arms as score, "
-            "or columns as match."
+            "columns as match, or in a stored experiment a pretest and its treatment column."
         )
     if blocking == "propensity" and not (isinstance(scorer, ArmModels) and scorer.propensity):
         raise InputError(

@@ -16,7 +16,7 @@ from mlstrat_sql.experiments.experiment import Experiment
 from mlstrat_sql.experiments.stores import Record, Store, store_for
 from mlstrat_sql.experiments.tables import find_table, table_name
 from mlstrat_sql.experiments.waves import store_first_wave
-from mlstrat_sql.operations.columns import Names
+from mlstrat_sql.operations.columns import Names, plain
 from mlstrat_sql.operations.fit import fit
 from mlstrat_sql.operations.fit_arms import fit_arms
 from mlstrat_sql.tables import Source, TableLike
@@ -68,6 +68,7 @@ class Catalog:
         learning = {"outcome": outcome, "covariates": covariates, "learner": learner}
         learning |= {"degree": degree, "treatment": treatment}
         _check_ranking(pretest, learning, model, score)
+        match = plain(match)
         if treatment is not None and blocking == "auto" and not match:
             blocking = "kmeans"
         assignment = {

@@ -11,6 +11,7 @@ from mlstrat_sql.lab.simulation import Split
 from mlstrat_sql.lab.splits import ENOUGH_FITS
 
 TARGET_POWER = 0.7
+SUSPECT_ERROR = 0.02
 BINS, REACH = 81, 4  # Out to this many standard errors of complete randomization.
 
 
@@ -39,10 +40,14 @@ def by_split(splits: Sequence[Split], designs: Sequence[str]) -> pl.DataFrame:
         for number, split in enumerate(splits, 1)
         for result in [split.results[name]]
     ]
-    table = pl.DataFrame(rows, schema_overrides={"squared_error": pl.Float64})
+    return with_wins(pl.DataFrame(rows, schema_overrides={"squared_error": pl.Float64}))
+
+
+def with_wins(table: pl.DataFrame) -> pl.DataFrame:
+    """Each design's part of each split's win, which those that tie share."""
     least = pl.col("variance").min().over("split")
     bests = {
-        "variance_wins": pl.col("variance") <= least * (1 + 1e-9) + rounding**2,
+        "variance_wins": pl.col("variance") - least <= 1e-12 * pl.col("complete_variance").mean(),
         "power_wins": pl.col("power") == pl.col("power").max().over("split"),
     }
     return table.with_columns(**{key: won / won.sum().over("split") for key, won in bests.items()})
@@ -92,6 +97,10 @@ def _notes(own: pl.DataFrame) -> str:
     note, count = Counter(own["notes"]).most_common(1)[0]
     if note and count < own.height:
         note = f"{note.removesuffix('.')} in {count} of {own.height} splits."
+    if own["squared_error"].count() and (
+        own["squared_error"].sum() < SUSPECT_ERROR * own["complete_squared_error"].sum()
+    ):
+        note += " The score all but equals the outcome. Is a covariate measured too late?"
     if own["effect"][0] == 0:
         note += " The outcome is constant in most cohorts, where any effect is found. Raise n."
     return str(note).strip()

@@ -51,7 +51,7 @@ def assign(
             "Rename or drop it, or rank on it with score='score'."
         )
     advice = " Give a model or a column as score, or score=None to randomize without one."
-    matched = columns.several(match)
+    matched = Columns(source).several(match)  # Only Python reads these.
     if isinstance(bins, Mapping):
         names = evaluate("name_list", "bins", columns.several(list(bins)))
         bins = dict(zip(names, bins.values(), strict=True))

@@ -84,6 +84,15 @@ def test_text_is_matched_as_indicators_and_null_as_the_mean():
     assert cost(distances, plan) == pytest.approx(least_cost(distances))
 
 
+def test_durations_and_times_are_matched_as_numbers():
+    numbers = cohort(10).select("id", a=(pl.col("a") * 1e6).round(), b=(pl.col("b") * 9).round())
+    frame = numbers.with_columns(
+        a=pl.duration(seconds="a"), b=pl.from_epoch(pl.col("b").cast(pl.Int64)), empty=None
+    )
+    plan = pairs(frame, match=["a", "b", "empty"])
+    assert plan["block"].equals(pairs(numbers, match=["a", "b"])["block"])
+
+
 def test_nearest_neighbours_come_close_to_the_optimum(monkeypatch):
     distances = mahalanobis(frame := cohort(300))
     exact = cost(distances, pairs(frame, match=NAMES))

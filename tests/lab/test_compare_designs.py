@@ -117,6 +117,11 @@ def test_an_outcome_that_is_mostly_constant_is_pointed_out():
     assert "Raise n" in row["notes"]
 
 
+def test_a_covariate_that_copies_the_outcome_is_pointed_out():
+    found = compare(pretest(200).with_columns(copy="y"), designs=["complete", "mls_ols"], splits=1)
+    assert ["all but equals" in note for note in found["notes"]] == [False, True]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
