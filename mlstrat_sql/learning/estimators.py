@@ -1,6 +1,7 @@
 """A fitted scikit-learn regressor as arrays, for those that have an exact such form."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,56 +107,64 @@ def _trees_of(estimator: Any) -> tuple[float, list[tuple[Trees, Floats]]]:
         return estimator._baseline_prediction.item(), parts
     if isinstance(estimator, ensemble.GradientBoostingRegressor):
         start = 0.0 if estimator.init_ == "zero" else float(estimator.init_.constant_.item())
-        members = estimator.estimators_[:, 0]
-        return start, [_exact_tree(member.tree_, estimator.learning_rate) for member in members]
+        grown = [member.tree_ for member in estimator.estimators_[:, 0]]
+        return start, [exact_trees(grown, estimator.learning_rate)]
     members = estimator.estimators_ if isinstance(estimator, FORESTS) else [estimator]
-    return 0.0, [_exact_tree(member.tree_, 1 / len(members)) for member in members]
+    return 0.0, [exact_trees([member.tree_ for member in members], 1 / len(members))]
 
 
-def _exact_tree(nodes: Any, weight: float) -> tuple[Trees, Floats]:
-    left, right = nodes.children_left, nodes.children_right
-    is_leaf = left < 0
-    value = np.where(is_leaf, nodes.value[:, 0, 0], _float32_boundary(nodes.threshold))
-    loss = nodes.impurity * nodes.weighted_n_node_samples
-    order = _breadth_first(left, right, is_leaf)
-    feature = np.where(is_leaf, -1, nodes.feature)
-    gains = loss - loss[left] - loss[right]
-    return _one_tree(order, feature, value, nodes.missing_go_to_left, weight), gains[order]
+def exact_trees(grown: Sequence[Any], weight: float) -> tuple[Trees, Floats]:
+    """The `tree_` of each regression tree, and the gain at each node."""
+
+    def joined(name: str) -> NDArray[Any]:
+        return np.concatenate([getattr(nodes, name) for nodes in grown])
+
+    sizes = np.array([nodes.node_count for nodes in grown])
+    offsets = (sizes.cumsum() - sizes).repeat(sizes)
+    feature = joined("feature").clip(-1)
+    left, right = joined("children_left") + offsets, joined("children_right") + offsets
+    value = np.where(feature < 0, joined("value")[:, 0, 0], _float32_boundary(joined("threshold")))
+    loss = joined("impurity") * joined("weighted_n_node_samples")
+    trees, order = _reordered(
+        sizes, weight, feature, value, joined("missing_go_to_left"), np.column_stack([left, right])
+    )
+    return trees, (loss - loss[left] - loss[right])[order]
 
 
 def _histogram_tree(nodes: NDArray[Any]) -> tuple[Trees, Floats]:
     is_leaf = nodes["is_leaf"].astype(bool)
     value = np.where(is_leaf, nodes["value"], nodes["num_threshold"])
-    order = _breadth_first(nodes["left"], nodes["right"], is_leaf)
     feature = np.where(is_leaf, -1, nodes["feature_idx"])
-    return _one_tree(order, feature, value, nodes["missing_go_to_left"], 1.0), nodes["gain"][order]
+    children = np.column_stack([nodes["left"], nodes["right"]])
+    trees, order = _reordered(
+        np.array([len(nodes)]), 1.0, feature, value, nodes["missing_go_to_left"], children
+    )
+    return trees, nodes["gain"][order]
 
 
-def _one_tree(
-    order: NDArray[Any],
+def _reordered(
+    sizes: NDArray[Any],
+    weight: float,
     feature: NDArray[Any],
     value: Floats,
     missing_left: NDArray[Any],
-    weight: float,
-) -> Trees:
-    return Trees(
-        sizes=np.array([len(order)], np.int32),
-        weights=np.array([weight], np.float64),
+    children: NDArray[Any],
+) -> tuple[Trees, NDArray[Any]]:
+    """Trees that lie end to end, each put in breadth-first order, and that order."""
+    levels = [sizes.cumsum() - sizes]
+    while len(level := levels[-1]):
+        levels.append(children[level[feature[level] >= 0]].ravel())
+    by_level = np.concatenate(levels)
+    order = by_level[np.arange(len(sizes)).repeat(sizes)[by_level].argsort(kind="stable")]
+    trees = Trees(
+        sizes=sizes.astype(np.int32),
+        weights=np.full(len(sizes), weight, np.float64),
         feature=feature[order].astype(np.int32),
         value=value[order],
         # scikit-learn leaves this flag uninitialised at leaves.
         missing_left=((missing_left != 0) & (feature >= 0))[order].astype(np.uint8),
     )
-
-
-def _breadth_first(
-    left: NDArray[Any], right: NDArray[Any], is_leaf: NDArray[np.bool_]
-) -> NDArray[Any]:
-    children = np.column_stack([left, right])
-    levels = [np.zeros(1, np.int64)]
-    while len(level := levels[-1]):
-        levels.append(children[level[~is_leaf[level]]].ravel())
-    return np.concatenate(levels)
+    return trees, order
 
 
 def _float32_boundary(thresholds: Floats) -> Floats:

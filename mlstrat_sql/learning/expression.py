@@ -26,7 +26,7 @@ MAX_NODES, MAX_DEPTH = 32_000, 32
 MAX_COVARIATES = 1000  # PostgreSQL's select list ends at 1,664.
 
 _SMALLER = (
-    "Refit with learner='boosting' or learner='lasso', or with a smaller forest such as "
+    "Refit with learner='auto' or learner='boosting', or with a smaller forest such as "
     "RandomForestRegressor(n_estimators=100, max_leaf_nodes=128, max_depth=16)."
 )
 _LARGEST = sys.float_info.max
@@ -74,8 +74,7 @@ def _compiled(
     """The covariates that the score depends on, and its terms."""
     trees = predictor.trees
     _require_small(trees)
-    used = [*predictor.linear_features, *predictor.terms.factors.source, *trees.feature]
-    is_used = np.isin(np.arange(predictor.width), used)
+    is_used = predictor.used_features()
     inputs: list[dict[str, Any]] = []
     features: list[_Feature] = []
     for covariate in covariates:
@@ -151,7 +150,12 @@ def _terms(terms: Terms, features: Sequence[_Feature]) -> list[str]:
         )
         return f"({_case(f'{feature.input} = {feature.level}', one, zero)})"
 
-    return [times(coefficient, indices) for coefficient, indices in terms.listed()]
+    return [
+        times(coefficient, [first] if second < 0 else [first, second])
+        for coefficient, first, second in zip(
+            terms.coefficient, terms.first, terms.second, strict=True
+        )
+    ]
 
 
 def _factor(feature: _Feature, factors: Factors, index: int) -> str:

@@ -17,6 +17,7 @@ from sklearn.linear_model import ElasticNetCV, LinearRegression, RidgeCV
 
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.kernels.runtime import CORES, on_all_cores
+from mlstrat_sql.learning.auto.blend import blend
 from mlstrat_sql.learning.estimators import LINEAR_MODELS, Learned, require_storable
 from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.second_order import LineMaker, train_second_order
@@ -32,8 +33,6 @@ Trainer = Callable[[Floats, Floats, int], Learned]  # Of features, the outcome a
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 20_000  # Rows; further folds would hardly change the estimate of R².
-FEWEST_ROWS_TO_COMPARE = 2000  # With fewer, chance would pick the winner.
-LARGEST_AUTO_FOREST = 1_000_000  # Rows times features.
 
 # Thread limits and warning filters belong to the process, and one fit keeps the cores busy.
 _ONE_FIT_AT_A_TIME = threading.Lock()
@@ -66,9 +65,7 @@ def train(learner: Any, features: Floats, outcome: Floats, seed: int, degree: in
             trainer = partial(_users_own, learner)
             learned, held_out = _cross_validated(trainer, features, outcome, seed)
             return Trained(type(learner).__name__, learned, _r2(outcome, held_out))
-        names = _candidates(features) if learner == "auto" else [learner]
-        fits = [_built_in(name, degree, features, outcome, seed) for name in names]
-        return max(fits, key=lambda trained: trained.r2)
+        return _built_in(learner, degree, features, outcome, seed)
 
 
 def train_untested(
@@ -77,9 +74,8 @@ def train_untested(
     """The predictor of `train`, without the work that only its R² takes. Call it in `fitting`."""
     if not isinstance(learner, str):
         return _users_own(learner, features, outcome, seed).predictor
-    name = _candidates(features)[-1] if learner == "auto" else learner
     centre, spread = float(outcome.mean()), float(outcome.std())
-    learned = _trainer(name, degree)(features, (outcome - centre) / spread, seed)
+    learned = _trainer(learner, degree)(features, (outcome - centre) / spread, seed)
     return learned.predictor.rescaled(spread, centre)
 
 
@@ -93,17 +89,14 @@ def fitting(learner: Any) -> Iterator[None]:
         yield
 
 
-def _candidates(features: Floats) -> list[str]:
-    if features.shape[1] < FEWEST_ROWS_TO_COMPARE:
-        return ["forest"]
-    return ["forest", "boosting"] if features.size <= LARGEST_AUTO_FOREST else ["boosting"]
-
-
 def _built_in(name: str, degree: int, features: Floats, outcome: Floats, seed: int) -> Trained:
     # scikit-learn's tolerances are absolute, so it gets an outcome of unit variance.
     centre, spread = float(outcome.mean()), float(outcome.std())
     standard = (outcome - centre) / spread
-    if name == "forest":
+    if name == "auto":
+        (predictor, held_out), gains = blend(features, standard, seed), None
+        held_out = np.pad(held_out, (0, len(outcome) - len(held_out)), constant_values=np.nan)
+    elif name == "forest":
         forest = _papers_forest(features, seed).set_params(oob_score=True)
         predictor, gains = train_trees_on_ranks(forest, features, standard)
         held_out = forest.oob_prediction_
@@ -115,7 +108,11 @@ def _built_in(name: str, degree: int, features: Floats, outcome: Floats, seed: i
 
 
 def _trainer(name: str, degree: int) -> Trainer:
-    return partial(_line, LINES[name], degree) if name in LINES else TREES[name]
+    return partial(_line, LINES[name], degree) if name in LINES else OTHERS[name]
+
+
+def _auto(features: Floats, outcome: Floats, seed: int) -> Learned:
+    return Learned(blend(features, outcome, seed).predictor, None)
 
 
 def _papers_forest(features: Floats, seed: int) -> RandomForestRegressor:
@@ -199,11 +196,11 @@ def _r2(outcome: Floats, held_out: Floats) -> float:
     return float(1 - residual / np.sum((outcome - outcome.mean())[tested] ** 2))
 
 
-TREES: dict[str, Trainer] = {"forest": _forest, "boosting": _boosting}
+OTHERS: dict[str, Trainer] = {"auto": _auto, "forest": _forest, "boosting": _boosting}
 LINES: dict[str, LineMaker] = {
     "lasso": partial(_elastic_net, 1.0),
     "ridge": lambda width, rows: RidgeCV(alphas=rows * np.geomspace(1e-6, 1e3, 28)),
     "elastic_net": partial(_elastic_net, 0.5),
     "ols": lambda width, rows: LinearRegression(),
 }
-NAMES = ["auto", *TREES, *LINES]
+NAMES = [*OTHERS, *LINES]

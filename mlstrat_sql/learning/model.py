@@ -31,7 +31,7 @@ class Model:
 
     @property
     def learner(self) -> str:
-        """The learner that was fitted, which for `auto` is the one that it chose."""
+        """The name of the learner that was fitted."""
         return self._contents.learner
 
     @property

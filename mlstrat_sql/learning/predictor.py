@@ -1,10 +1,12 @@
 """The one form that every learner is stored in: intercept + line + terms + weighted trees."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.terms import Terms
@@ -21,11 +23,25 @@ class Predictor:
     # What a missing or infinite feature adds in place of slope * feature; NaN if unknown.
     fallbacks: Floats
     trees: Trees
-    terms: Terms = field(default_factory=Terms.none)
+    terms: Terms = field(default_factory=Terms.join)
 
     @classmethod
-    def constant(cls, score: float, width: int) -> "Predictor":
-        return cls(score, np.zeros(width), np.zeros(width), Trees.join([]))
+    def constant(cls, score: float, width: int, **parts: Any) -> "Predictor":
+        """A score with no slopes, to which `trees` or `terms` may add."""
+        return cls(score, np.zeros(width), np.zeros(width), **{"trees": Trees.join([]), **parts})
+
+    @classmethod
+    def weighted(cls, parts: Sequence["Predictor"], weights: Floats) -> "Predictor":
+        """The predictor of a weighted sum of scores."""
+        kept = [part.rescaled(w, 0) for part, w in zip(parts, weights.tolist(), strict=True) if w]
+        zeros = np.zeros(parts[0].width)
+        return cls(
+            intercept=sum((part.intercept for part in kept), 0.0),
+            slopes=sum((part.slopes for part in kept), zeros),
+            fallbacks=sum((part.fallbacks for part in kept), zeros),
+            trees=Trees.join([part.trees for part in kept]),
+            terms=Terms.join([part.terms for part in kept]),
+        )
 
     def __post_init__(self) -> None:
         if len(self.slopes) != len(self.fallbacks):
@@ -44,6 +60,13 @@ class Predictor:
         """The features that have a slope or a fallback, in the order in which they are added."""
         return np.flatnonzero((self.slopes != 0) | (self.fallbacks != 0)).tolist()
 
+    def used_features(self) -> NDArray[np.bool_]:
+        """For each feature, whether the score depends on it."""
+        used = np.zeros(self.width, np.bool_)
+        used[self.linear_features] = used[self.terms.factors.source] = True
+        used[self.trees.feature[self.trees.feature >= 0]] = True
+        return used
+
     def predict(self, features: Floats) -> Floats:
         """Scores for the columns of `features`, which has one row for each feature."""
         if len(features) != self.width:
@@ -55,7 +78,10 @@ class Predictor:
                 values = features[index]
                 terms = self.slopes[index] * values
                 scores += np.where(np.isfinite(values), terms, self.fallbacks[index])
-            self.terms.add_to(scores, features)
+        if len(self.terms):
+            from mlstrat_sql.kernels.terms import add_terms
+
+            add_terms(self.terms, features, scores)
         if len(self.trees.sizes):
             from mlstrat_sql.kernels.trees import add_trees
 

@@ -117,7 +117,7 @@ def _read(version: int, header: dict[str, Any], payload: memoryview) -> Contents
             raise InputError("An array has an impossible length.")
         arrays[name] = np.frombuffer(payload, dtype, length, offset).copy()
         offset += arrays[name].nbytes
-    terms, notes = Terms.none(), []
+    terms, notes = Terms.join(), []
     if version > 1:
         factors = Factors(**{name: arrays[name] for name in FACTOR_ARRAYS})
         terms = Terms(factors, **{name: arrays[name] for name in TERM_ARRAYS})

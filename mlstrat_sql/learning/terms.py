@@ -1,6 +1,5 @@
 """Terms that a slope cannot express: bounded stretches of a feature, and products of two."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
@@ -11,9 +10,6 @@ from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.trees import Floats
 
 Indices = NDArray[np.int32]
-
-CELLS_AT_ONCE = 2**17  # Factors times rows, so that the factors stay in the cache.
-MIN_ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,29 +73,21 @@ class Terms:
         )
 
     @classmethod
-    def none(cls) -> "Terms":
-        return cls(Factors.join([]), np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+    def join(cls, parts: Sequence["Terms"] = ()) -> "Terms":
+        first, second, start = [np.empty(0, np.int32)], [np.empty(0, np.int32)], 0
+        for part in parts:
+            first.append(part.first + start)
+            second.append(np.where(part.second < 0, part.second, part.second + start))
+            start += len(part.factors.source)
+        return cls(
+            Factors.join([part.factors for part in parts]),
+            np.concatenate(first),
+            np.concatenate(second),
+            np.concatenate([np.empty(0), *(part.coefficient for part in parts)]),
+        )
 
     def __len__(self) -> int:
         return len(self.coefficient)
-
-    def listed(self) -> list[tuple[float, list[int]]]:
-        """Each term's coefficient and factors, in the order in which the terms are added."""
-        pairs = np.column_stack([self.first, self.second]).tolist()
-        return [
-            (coefficient, pair[:1] if pair[1] < 0 else pair)
-            for coefficient, pair in zip(self.coefficient.tolist(), pairs, strict=True)
-        ]
-
-    def add_to(self, scores: Floats, features: Floats) -> None:
-        """Term by term, because a matrix product's rounding depends on the batch."""
-        terms = self.listed()
-        step = max(CELLS_AT_ONCE // max(len(self.factors.source), 1), MIN_ROWS_AT_ONCE)
-        for start in range(0, len(scores) if terms else 0, step):
-            values = self.factors.values(features[:, start : start + step])
-            block = scores[start : start + step]
-            for coefficient, indices in terms:
-                block += math.prod((values[index] for index in indices), start=coefficient)
 
     def rescaled(self, scale: float) -> "Terms":
         return replace(self, coefficient=self.coefficient * scale)

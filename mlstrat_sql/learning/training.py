@@ -6,7 +6,7 @@ that scoring needs no such step. Features come with one row for each feature.
 
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -62,7 +62,7 @@ def train_linear(estimator: Any, features: Floats, outcome: Floats, *, scale: bo
     return Learned(predictor, explained[:width])
 
 
-def train_trees(estimator: Any, features: Floats, outcome: Floats) -> Learned:
+def train_trees(estimator: Any, features: Floats, outcome: Floats, **options: Any) -> Learned:
     """Where the estimator cannot take a feature's NULLs, they stand in as its largest value."""
     missing = np.isnan(features)
     rows, gaps = len(outcome), missing.sum(axis=1)
@@ -75,34 +75,47 @@ def train_trees(estimator: Any, features: Floats, outcome: Floats) -> Learned:
         filled = (gaps > 0) & (not get_tags(estimator).input_tags.allow_nan)
     fills = np.max(design, axis=1, where=~missing, initial=0) + 1
     np.copyto(design, fills[:, None], where=missing & filled[:, None])
-    predictor, gains = export(estimator.fit(design.T, outcome))
+    predictor, gains = export(estimator.fit(design.T, outcome, **options))
     trees = predictor.trees
     rerouted = (trees.feature >= 0) & filled[trees.feature]
     missing_left = np.where(rerouted, fills[trees.feature] <= trees.value, trees.missing_left)
     return Learned(replace(predictor, trees=replace(trees, missing_left=missing_left)), gains)
 
 
-def train_trees_on_ranks(estimator: Any, features: Floats, outcome: Floats) -> Learned:
+class Ranks(NamedTuple):
     """Splits depend only on order, and ranks keep all of it.
 
     Given the values, scikit-learn's forests would round timestamps to two minutes, take anything
     within 1e-7 for equal, and refuse infinities.
     """
-    ranks = np.full(features.shape, np.nan)
-    boundaries = []
-    for values, feature_ranks in zip(features, ranks, strict=True):
-        known = ~np.isnan(values)
-        distinct, feature_ranks[known] = np.unique(values[known], return_inverse=True)
-        boundaries.append(_between(distinct))
-    predictor, gains = train_trees(estimator, ranks, outcome)
-    trees = predictor.trees
-    counts = np.array([len(between) for between in boundaries])
-    splits = np.flatnonzero(trees.feature >= 0)
-    feature = trees.feature[splits]
-    last_rank_left = np.minimum(trees.value[splits], counts[feature] - 1).astype(np.int64)
-    value = trees.value.copy()
-    value[splits] = np.concatenate(boundaries)[(counts.cumsum() - counts)[feature] + last_rank_left]
-    return Learned(replace(predictor, trees=replace(trees, value=value)), gains)
+
+    values: Floats
+    boundaries: list[Floats]  # For each feature, the threshold after each rank.
+
+    @classmethod
+    def of(cls, features: Floats) -> "Ranks":
+        ranks = cls(np.full(features.shape, np.nan), [])
+        for values, feature_ranks in zip(features, ranks.values, strict=True):
+            known = ~np.isnan(values)
+            distinct, feature_ranks[known] = np.unique(values[known], return_inverse=True)
+            ranks.boundaries.append(_between(distinct))
+        return ranks
+
+    def restored(self, trees: Trees) -> Trees:
+        """Trees that were grown on the ranks, with thresholds for the features themselves."""
+        counts = np.array([len(between) for between in self.boundaries])
+        splits = np.flatnonzero(trees.feature >= 0)
+        feature = trees.feature[splits]
+        last_rank_left = np.minimum(trees.value[splits], counts[feature] - 1).astype(np.int64)
+        starts, value = counts.cumsum() - counts, trees.value.copy()
+        value[splits] = np.concatenate(self.boundaries)[starts[feature] + last_rank_left]
+        return replace(trees, value=value)
+
+
+def train_trees_on_ranks(estimator: Any, features: Floats, outcome: Floats) -> Learned:
+    ranks = Ranks.of(features)
+    predictor, gains = train_trees(estimator, ranks.values, outcome)
+    return Learned(replace(predictor, trees=ranks.restored(predictor.trees)), gains)
 
 
 def _between(distinct: Floats) -> Floats:

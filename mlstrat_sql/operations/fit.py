@@ -1,5 +1,6 @@
 """Learn to predict the outcome from a pretest table."""
 
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +12,9 @@ import polars as pl
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import describe, encode
+from mlstrat_sql.learning.importance import gains_by_swapping
 from mlstrat_sql.learning.model import Model
+from mlstrat_sql.learning.notes import ModelWarning, notes_on
 from mlstrat_sql.learning.storage import Contents
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.operations.unit_table import horizon_columns
@@ -38,6 +41,9 @@ def fit(
     `learner` is `auto`, `forest`, `boosting`, `lasso`, `ridge`, `elastic_net`, `ols` or a
     scikit-learn regressor, which is cloned. `degree=2` gives the last four the squares and
     products of the features too. The same rows in any order give the same model.
+
+    A covariate that all but equals the outcome, or a model that predicts nothing, gets a
+    `ModelWarning`, which the model keeps in `notes`.
     """
     from mlstrat_sql.learning.learners import require_learner, train
 
@@ -64,7 +70,13 @@ def fit(
     features, target = _in_canonical_order(encode(described, columns), random_state)
     _check_variation(frame.get_column(outcome), features, target)
     name, (predictor, gains), r2 = train(learner, features, target, random_state, degree)
-    return Model(Contents.of(name, described[:-1], predictor, gains, r2))
+    inputs = described[:-1]
+    if gains is None:
+        gains = gains_by_swapping(predictor, features, [covariate.width for covariate in inputs])
+    notes = notes_on(outcome, inputs, features, target, r2)
+    for note in notes:
+        warnings.warn(note, ModelWarning, stacklevel=2)
+    return Model(Contents.of(name, inputs, predictor, gains, r2)._replace(notes=notes))
 
 
 def _training_rows(

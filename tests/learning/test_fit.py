@@ -10,7 +10,9 @@ from sklearn.metrics import r2_score
 
 import mlstrat_sql as mls
 
-LEARNERS = ["forest", "boosting", "lasso", "ridge", "elastic_net", "ols"]
+pytestmark = pytest.mark.filterwarnings("ignore::mlstrat_sql.learning.notes.ModelWarning")
+
+LEARNERS = ["auto", "forest", "boosting", "lasso", "ridge", "elastic_net", "ols"]
 
 
 def fit(table, **options):
@@ -121,9 +123,10 @@ def test_the_seed_matters(customers, small_forest, model):
 def test_the_number_of_threads_changes_nothing(monkeypatch):
     script = """if True:
         import hashlib, numpy as np, polars as pl, mlstrat_sql as mls
-        table = pl.DataFrame(np.random.default_rng(0).normal(size=(4200, 12))).with_row_index()
+        table = pl.DataFrame(np.random.default_rng(0).normal(size=(5200, 12))).with_row_index()
         table = table.with_columns(y=pl.col("column_0") + pl.col("column_1")).drop("column_0")
-        for learner, rows in (("forest", 100), ("boosting", 600), ("ridge", 4200)):
+        autos = ("auto", 100), ("auto", 5200)
+        for learner, rows in (("forest", 100), ("boosting", 600), ("ridge", 4200), *autos):
             model = mls.fit(table[:rows], unit="index", outcome="y", learner=learner)
             scores = model.predict(table).to_numpy().tobytes()
             print(hashlib.md5(model.to_bytes() + scores).hexdigest())
@@ -134,17 +137,6 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
             monkeypatch.setenv(f"{library}_NUM_THREADS", threads)
         outputs.add(subprocess.check_output([sys.executable, "-c", script]))
     assert len(outputs) == 1
-
-
-def test_auto_goes_by_size():
-    random = np.random.default_rng(0)
-    x = random.normal(size=(10, 101_000))
-    table = history(
-        x[0] + random.normal(size=101_000) * 3, **dict(zip("abcdefghij", x, strict=True))
-    )
-    large = fit(table)
-    assert (fit(table[:50]).learner, large.learner) == ("forest", "boosting")
-    assert large.r2 == pytest.approx(0.1, abs=0.015)
 
 
 @pytest.mark.parametrize(("name", "least"), [("cdnow_customers", 0.3), ("progresa_enrolment", 0.3)])

@@ -37,7 +37,7 @@ def people(customers):
 
 @pytest.fixture(scope="module")
 def models(people):
-    learners = ["ridge", "boosting", ExtraTreesRegressor(3, max_depth=12)]
+    learners = ["ridge", "auto", "boosting", ExtraTreesRegressor(3, max_depth=12)]
     fit = partial(mls.fit, people, unit="user_id", outcome="spend")
     curved = fit(learner="ridge", degree=2, covariates=["visits", "ratio", "city", "born"])
     return [*(fit(learner=name) for name in learners), curved]
