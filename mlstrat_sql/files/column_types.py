@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from mlstrat_sql.files.dates import read_moments, read_times_of_day
-from mlstrat_sql.files.grid import Cells
+from mlstrat_sql.files.grid import Cells, all_match
 from mlstrat_sql.files.numbers import Numbers
 from mlstrat_sql.files.reading import Column, Reading, is_among, option
 
@@ -39,7 +39,7 @@ class _Candidate:
         self.numbers = Numbers(self._cells)
 
     def proves_a_mark(self) -> bool:
-        return not self._is_kept and self.numbers.has(".,").any() and len(self.numbers.marks) == 1
+        return not self._is_kept and self.numbers.is_marked.any() and len(self.numbers.marks) == 1
 
     def typed(self, proven: set[str], separator: str) -> Column:
         cells = self._cells
@@ -48,12 +48,15 @@ class _Candidate:
         if not cells.count():
             return Column(cells, as_labels=self._spelled if len(cells) == 1 else None)
         integers = cells.cast(pl.Int64, strict=False)
-        if integers.cast(pl.String).equals(cells):
+        if integers.count() == cells.count() and integers.cast(pl.String).equals(cells):
             return Column(integers)
-        if cells.str.contains("(?i)^(true|false)$").all():
-            return Column(cells.str.to_lowercase() == "true")
-        if cells.str.contains(_CODE).any() and not self.numbers.has(".,").any():
-            return Column(cells if cells.str.contains(r"^[-+0-9]+$").all() else self._text())
+        if all_match(cells, "(?i)^(true|false)$"):
+            return Column(cells.str.contains("^[Tt]"))
+        # F alone is more likely female.
+        if all_match(cells, "(?i)^(yes|no|t|f)$") and not all_match(cells, "^[Ff]$"):
+            return Column(cells.str.contains("^[YyTt]"), as_labels=cells)
+        if not self.numbers.is_marked.any() and cells.str.contains(_CODE).any():
+            return Column(cells if all_match(cells, "^[-+0-9]+$") else self._text())
         if self.numbers.marks:
             return self._as_numbers(proven, separator)
         if (times := read_times_of_day(cells)) is not None:
@@ -67,9 +70,9 @@ class _Candidate:
 
     def _as_numbers(self, proven: set[str], separator: str) -> Column:
         cells, numbers, given = self._cells, self.numbers, self._reading.decimal
-        is_digits = cells.str.contains("^[0-9]+$")
         keep = f"keep the column as text with {option('text', self._name)}"
-        if given is None:
+        if given is None and cells.str.contains_any(["e", "E"]).any():
+            is_digits = cells.str.contains("^[0-9]+$")
             is_rounded = cells.str.contains(_ROUNDED_BY_SPREADSHEET)
             if is_rounded.any() and (is_digits | is_rounded).all():
                 return self._doubted(
@@ -86,7 +89,7 @@ class _Candidate:
                 return replace(self._doubted(doubt), as_labels=self._spelled)
         if (mark := self._decimal_mark(proven, separator)) is None:
             return self._doubted(
-                f"{self._example(numbers.has('.,'))}, and nothing shows which mark is the decimal "
+                f"{self._example(numbers.is_marked)}, and nothing shows which mark is the decimal "
                 f"one. Give {option('decimal', ',')} or --decimal . , or {keep}."
             )
         values = numbers.values(mark)
@@ -96,14 +99,14 @@ class _Candidate:
 
     def _decimal_mark(self, proven: set[str], separator: str) -> str | None:
         numbers, given = self.numbers, self._reading.decimal
-        if numbers.marks == ["."] or not numbers.has(".,").any():
+        if numbers.marks == ["."] or not numbers.is_marked.any():
             return "."
         if numbers.marks == [","]:
             # Between commas, "1,2" is as likely a list as a number.
             return "," if given == "," or separator != "," else None
         if given or len(proven) == 1:
             return given or next(iter(proven))
-        return None if proven or separator == ";" or numbers.has(",").any() else "."
+        return None if proven or separator == ";" or numbers.has_comma else "."
 
     def _as_moments(self, readings: dict[str, pl.Series]) -> Column:
         order = self._reading.date_order

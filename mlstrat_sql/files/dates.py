@@ -5,6 +5,8 @@ from datetime import date, datetime
 
 import polars as pl
 
+from mlstrat_sql.files.grid import all_match
+
 _CLOCK = (
     r"(?P<hour>[01]?[0-9]|2[0-3]):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9])"
     r"(?:[.,](?P<fraction>[0-9]+))?)?\s?(?P<half>[AaPp][Mm])?"
@@ -43,7 +45,7 @@ def read_moments(cells: pl.Series) -> dict[str, pl.Series]:
 
 
 def read_times_of_day(cells: pl.Series) -> pl.Series | None:
-    if not cells.str.contains(r"^[0-9]{1,2}:[0-9]{2}(:[0-9.]+)?$").all():
+    if not all_match(cells, "^[0-9]{1,2}:[0-9]{2}(:[0-9.]+)?$"):
         return None
     parts = cells.str.extract_groups(f"^{_CLOCK}$").struct.unnest()
     if parts["hour"].null_count() > cells.null_count():

@@ -12,7 +12,7 @@ import polars as pl
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.files.column_types import typed_columns
-from mlstrat_sql.files.grid import HEAD_ROWS, find_cells
+from mlstrat_sql.files.grid import HEAD_ROWS, as_lists, find_cells
 from mlstrat_sql.files.json_records import flattened
 from mlstrat_sql.files.reading import Column, Reading
 
@@ -26,7 +26,7 @@ def read(path: Path, reading: Reading) -> list[Column]:
     text = reading.decoded(path)
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     separator = reading.separator or _separator(text)
-    cells = find_cells(_rows(text, separator), reading)
+    cells = find_cells(_lines(text, separator), reading)
     if "'" in text:
         cells = cells._replace(
             columns=[_replaced(c, f"^'({_FORMULA})", "$1") for c in cells.columns]
@@ -52,7 +52,13 @@ def _separator(text: str) -> str:
     return max(SEPARATORS, key=evenness)
 
 
-def _rows(text: str, separator: str) -> Iterator[list[str]]:
+def _lines(text: str, separator: str) -> pl.Series:
+    if '"' in text or separator == " ":
+        return as_lists(_parsed(text, separator))
+    return pl.Series(text.split("\n")).str.split(separator)
+
+
+def _parsed(text: str, separator: str) -> Iterator[list[str]]:
     if '" ' in text and separator != " ":
         mark = re.escape(separator)
         text = re.sub(rf'(?m)(?:^|(?<={mark})) *("(?:[^"]|"")*+") *(?={mark}|$)', r"\1", text)

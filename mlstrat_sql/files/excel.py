@@ -14,12 +14,13 @@ import polars as pl
 
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.files.column_types import typed_columns
-from mlstrat_sql.files.grid import find_cells
+from mlstrat_sql.files.grid import as_lists, find_cells
 from mlstrat_sql.files.json_records import flattened, spelled
 from mlstrat_sql.files.reading import Column, Reading, option
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
 EXACT_BELOW = 10**15  # Excel keeps 15 digits.
+SHOWN_BELOW = 10**11  # From here it shows an exponent, and saves that in a CSV file.
 
 
 def read(path: Path, reading: Reading) -> list[Column]:
@@ -33,13 +34,14 @@ def read(path: Path, reading: Reading) -> list[Column]:
         while row and not row[-1]:
             row.pop()
     width = max(map(len, rows), default=0)
-    cells = find_cells((row + [""] * (width - len(row)) for row in rows), reading)
+    cells = find_cells(as_lists(row + [""] * (width - len(row)) for row in rows), reading)
     return typed_columns(cells, reading)
 
 
 def write(frame: pl.DataFrame, suffix: str) -> bytes:
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.utils import get_column_letter
 
     if frame.height > MAX_ROWS or frame.width > MAX_COLUMNS:
         raise InputError(
@@ -59,13 +61,18 @@ def write(frame: pl.DataFrame, suffix: str) -> bytes:
     workbook = openpyxl.Workbook(write_only=True)
     sheet = workbook.create_sheet()
     sheet.freeze_panes = "A2"
+    for place, name in enumerate(frame.columns, 1):  # A narrow column shows dates as ####.
+        sheet.column_dimensions[get_column_letter(place)].width = max(len(name) + 2, 19)
 
     def cell(value: Any) -> Any:
-        if not isinstance(value, str | float | Decimal):
+        is_long = type(value) is int and abs(value) >= SHOWN_BELOW
+        if not (is_long or isinstance(value, str | float | Decimal)):
             return value
         # Left to itself, openpyxl makes a formula of =1+1 and drops a double's last digit.
         result = WriteOnlyCell(sheet, str(value))
         result.data_type = "s" if isinstance(value, str) or not math.isfinite(value) else "n"
+        if is_long:
+            result.number_format = "0"
         return result
 
     for row in (frame.columns, *frame.iter_rows()):

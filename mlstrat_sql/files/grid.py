@@ -1,8 +1,8 @@
 """Finds the table in rows of text: below any title, and without empty rows."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import polars as pl
@@ -24,12 +24,12 @@ class Cells(NamedTuple):
     rows: pl.Series
 
 
-def find_cells(lines: Iterable[Sequence[str]], reading: Reading) -> Cells:
-    lines = iter(lines)
-    head = list(islice(lines, HEAD_ROWS + (reading.header_row or 0)))
+def find_cells(lines: pl.Series, reading: Reading) -> Cells:
+    """Each of the `lines` is a list of its fields."""
+    head = lines.head(HEAD_ROWS + (reading.header_row or 0)).to_list()
     top = _header_row([[cell.strip() for cell in line] for line in head], reading)
     names = [cell.strip() for cell in head[top - 1]]
-    body = _as_lists(chain(head[top:], lines))
+    body = lines[top:]
     grid = pl.DataFrame(
         {str(i): trimmed(body.list.get(i, null_on_oob=True)) for i in range(len(names))}
     )
@@ -64,10 +64,16 @@ def find_cells(lines: Iterable[Sequence[str]], reading: Reading) -> Cells:
 
 
 def trimmed(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars().replace("", None)
+    cells = cells.str.strip_chars()
+    return cells.set(is_empty, None) if (is_empty := cells.eq_missing("")).any() else cells
 
 
-def _as_lists(lines: Iterable[Sequence[str]]) -> pl.Series:
+def all_match(cells: pl.Series, pattern: str) -> bool:
+    """The first rows usually answer."""
+    return all(part.str.contains(pattern).all() for part in (cells.head(HEAD_ROWS), cells))
+
+
+def as_lists(lines: Iterator[Sequence[str]]) -> pl.Series:
     """In batches, since Python's own strings take ten times the room."""
     kind = pa.large_list(pa.large_string())
     batches = [pa.array(batch, kind) for batch in iter(lambda: list(islice(lines, BATCH_ROWS)), [])]
@@ -113,16 +119,18 @@ def _check_footer(
         if cell is None or (above == cell).any():
             continue
         is_alone = grid.width > 1 and (layout["filled"][-back:] == 1).all()
-        stands_out = not _NUMBER.fullmatch(cell) and (
-            above.str.contains(r"^\d+$").all()
-            or (" " in cell and not above.str.contains(" ").any())
-        )
-        if re.match(_TOTAL, cell) or (is_alone and stands_out):
+        if re.match(_TOTAL, cell) or (is_alone and _stands_out(cell, above)):
             raise InputError(
                 f"Row {layout['row'][-back]} starts with {cell[:40]!r}, like a total or a note "
                 f"below the table. Leave it out with {option('skip_rows', -back)}, which counts "
                 f"back from the last row, or keep it with {option('text', names[place])}."
             )
+
+
+def _stands_out(cell: str, above: pl.Series) -> bool:
+    if all_match(above, "^[0-9]+$"):
+        return not _NUMBER.fullmatch(cell)
+    return " " in cell and not above.str.contains(" ").any()
 
 
 def _check_lengths(layout: pl.DataFrame, names: list[str], top: int) -> None:

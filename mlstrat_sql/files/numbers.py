@@ -4,6 +4,8 @@ from functools import cached_property
 
 import polars as pl
 
+from mlstrat_sql.files.grid import all_match
+
 _SPELLINGS = {"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}
 _CURRENCY = "[$€£¥₹]"
 _WHOLE = {
@@ -21,8 +23,8 @@ class Numbers:
     """One column of text, read with a decimal point and with a decimal comma."""
 
     def __init__(self, cells: pl.Series) -> None:
-        self._is_percent = bool(cells.str.ends_with("%").all())
-        if cells.str.contains("[^-+0-9.,eE]").any():
+        self._is_percent = all_match(cells, "%$")
+        if cells.str.contains_any([*_SPELLINGS, *_CURRENCY[1:-1], "(", "%"]).any():
             cells = cells.str.replace_many(_SPELLINGS).str.replace(r"^\((.*)\)$", "-$1")
             if cells.str.extract(f"({_CURRENCY})").drop_nulls().n_unique() == 1:
                 cells = cells.str.replace(f"^([+-]?){_CURRENCY} ?| ?{_CURRENCY}$", "$1")
@@ -38,16 +40,19 @@ class Numbers:
     @cached_property
     def marks(self) -> list[str]:
         """The decimal marks with which every cell is a number."""
-        return [mark for mark, fits in self.fits.items() if fits.all()]
+        return [mark for mark, pattern in _NUMBER.items() if all_match(self._cells, pattern)]
 
-    def has(self, characters: str) -> pl.Series:
-        return self._cells.str.contains(f"[{characters}]")
+    @cached_property
+    def is_marked(self) -> pl.Series:
+        return self._cells.str.contains("[.,]")
+
+    @property
+    def has_comma(self) -> bool:
+        return bool(self._cells.str.contains(",", literal=True).any())
 
     def values(self, mark: str) -> pl.Series:
-        plain = self._cells.str.replace_all(f"[{'.' if mark == ',' else ','}' ]", "")
+        plain = self._cells.str.replace_many({".": "", ",": "", "'": "", " ": "", mark: "."})
         if self._is_percent:
-            return plain.str.replace(",", ".").cast(pl.Float64) / 100
+            return plain.cast(pl.Float64) / 100
         integers = plain.cast(pl.Int64, strict=False)
-        if integers.null_count() == plain.null_count():
-            return integers
-        return plain.str.replace(",", ".").cast(pl.Float64)
+        return integers if integers.count() == plain.count() else plain.cast(pl.Float64)

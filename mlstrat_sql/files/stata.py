@@ -13,7 +13,7 @@ from mlstrat_sql.files.json_records import flattened
 from mlstrat_sql.files.parquet import as_asked
 from mlstrat_sql.files.reading import Column, Reading, is_among, option
 
-EXACT_BELOW = {pl.Float32: 2**24, pl.Float64: 2**53}
+EXACT_BELOW: dict[Any, int] = {pl.Float32: 2**24, pl.Float64: 2**53}
 
 
 def read(path: Path, reading: Reading) -> list[Column]:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import duckdb
@@ -13,7 +14,7 @@ from mlstrat_sql.tables.frames import ArrowSource, LazySource, PandasSource, Pol
 from mlstrat_sql.tables.source import Source
 from mlstrat_sql.tables.warehouse import WarehouseSource
 
-__all__ = ["Source", "TableLike", "WarehouseSource", "open_table"]
+__all__ = ["Source", "TableLike", "WarehouseSource", "open_table", "with_roles"]
 
 # A polars frame (eager or lazy), pandas frame, Arrow table, Ibis table, DuckDB relation or path.
 TableLike: TypeAlias = Any
@@ -40,6 +41,15 @@ def open_table(table: TableLike) -> Source:
         f"A {type(table).__name__} is not a table. Give a polars or pandas frame, an Arrow table, "
         "an Ibis table, a DuckDB relation or the path of a file."
     )
+
+
+def with_roles(source: Source, roles: Mapping[str, Any], joined_to: Source | None = None) -> Source:
+    """Tell a file what an operation's arguments make of its columns. Other tables have types."""
+    if isinstance(source, FileSource):
+        source.settle(roles)
+        if joined_to is not None:
+            source.match_ids(roles["unit"], joined_to)
+    return source
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:

@@ -14,7 +14,7 @@ from zipfile import BadZipFile
 import polars as pl
 
 from mlstrat_sql.errors import InputError, without_passwords
-from mlstrat_sql.files import format_of
+from mlstrat_sql.files import delimited, excel, format_of
 from mlstrat_sql.files.reading import Column, Reading, is_among, option
 from mlstrat_sql.tables.frames import PolarsSource
 from mlstrat_sql.tables.source import Source
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 # The operations' arguments, by what they make of the columns that they name.
 IDS = ("unit", "cluster")
 GROUPS = ("arm", "block", "within", "by")
-NUMBERS = ("metrics", "outcome", "score", "covariates", "values", "ratios", "exposed", "received")
+NUMBERS = ("metrics", "outcome", "score", "values", "ratios", "exposed", "received")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
 
 # What the libraries raise for a file that is not what its name says.
@@ -53,7 +53,9 @@ class FileSource(PolarsSource):
         try:
             return super().column(name, advice)
         except InputError as error:
-            raise InputError(f"{self.path}: {error}") from None
+            is_lost = "Choose from" in str(error) and format_of(self.path) in (delimited, excel)
+            hint = f" If the names are in another row, give it as in {option('header_row', 3)}."
+            raise InputError(f"{self.path}: {error}{hint * is_lost}") from None
 
     def settle(self, roles: Mapping[str, Any]) -> None:
         """Read each column as its role needs: 1.10 is a number as a metric, and text as a block."""
@@ -63,6 +65,25 @@ class FileSource(PolarsSource):
             for name in self.named(*_names(given)) if role in (*IDS, *GROUPS, *NUMBERS) else ():
                 self._read[name] = self._in_role(self._read[name], role, roles.get("control"))
         self._table = pl.DataFrame([column.values for column in self._read.values()])
+
+    def match_ids(self, name: str, other: Source) -> None:
+        """The id 12 is text beside A7, so it must be text too in a file that lacks such ids."""
+        if not (self.named(name) and other.named(name)):
+            return
+        ids, theirs = self._series(self.column(name)), [other.column(name)]
+        if not ids.dtype.is_integer() or other.schema(theirs).dtypes() != [pl.String]:
+            return
+        texts = other.frame(theirs).to_series()
+        numbers = texts.cast(ids.dtype, strict=False)
+        padded = texts.filter(numbers.is_in(ids.implode()) & (numbers.cast(pl.String) != texts))
+        if len(padded):
+            raise InputError(
+                f"{self.path}: {ids.name} has {int(padded.sort()[0])} where the other table has "
+                f"{padded.sort()[0]}, as when a spreadsheet drops leading zeros. Export the ids "
+                f"again as text or, if these are two units, give {option('text', ids.name)}."
+            )
+        self._read[ids.name] = Column(ids.cast(pl.String))
+        self.settle({})
 
     def query(self, macro: str, columns: Sequence[str], /, **arguments: object) -> pl.DataFrame:
         self.settle(arguments)
@@ -86,6 +107,8 @@ class FileSource(PolarsSource):
         self.settle({role: arguments.get(role) for role in (*IDS, "arguments")})
         if isinstance(other, FileSource):
             other.settle(arguments)
+            self.match_ids(str(arguments["unit"]), other)
+            other.match_ids(str(arguments["unit"]), self)
         return super().extend(macro, columns, other, other_columns, **arguments)
 
     def _series(self, name: str) -> pl.Series:
@@ -106,14 +129,15 @@ class FileSource(PolarsSource):
         if role == "arm" and codes is not None and str(control) not in values:
             return Column(codes) if str(control) in codes.cast(pl.String) else column
         is_free_text = values.dtype == pl.String and not is_among(values.name, self._reading.text)
-        if role == "arm" and is_free_text and (doubt := _mistyped_arm(values)):
-            return replace(column, doubt=doubt)
+        if role == "arm" and is_free_text and (mistyped := _mistyped_arm(values)):
+            return replace(column, doubt=mistyped)
         if column.doubt_as_id and labels is not None:
             return Column(labels, column.doubt_as_id) if role in IDS else column
         if role in NUMBERS or labels is None:
             return column
-        tells_more = role in IDS or column.doubt or labels.n_unique() > values.n_unique()
-        return Column(labels) if tells_more else column
+        is_named = role == "arm" and str(control) in labels
+        merges = values.dtype.is_float() and labels.n_unique() > values.n_unique()
+        return Column(labels) if role in IDS or column.doubt or is_named or merges else column
 
 
 def _columns(path: Path, reading: Reading) -> list[Column]:

@@ -10,7 +10,7 @@ from oracles import experiment
 from polars.testing import assert_frame_equal
 
 import mlstrat_sql as mls
-from mlstrat_sql.tables.file_io import read_table, write_table
+from mlstrat_sql import read_table, write_table
 
 FORMATS = [".csv", ".tsv", ".parquet", ".jsonl", ".json", ".xlsx", ".dta"]
 CLEAN = pl.DataFrame(
@@ -155,6 +155,29 @@ def test_an_arm_that_is_typed_two_ways_is_refused(saved):
     text = experiment([(2, 2)] * 5).write_csv().replace("control", "Control", 1)
     with pytest.raises(mls.InputError, match="arm has both 'Control' and 'control'"):
         mls.analyze(saved(text), unit="id", metrics="y")
+
+
+def test_yes_and_no_are_a_metric_or_the_names_of_arms(saved):
+    clean = experiment([(2, 2)] * 5).with_columns(y=pl.col("y") > pl.col("y").median())
+    text = clean.write_csv()
+    for old, new in {"true": "Yes", "false": "no", "control": "No", "treatment": "Yes"}.items():
+        text = text.replace(old, new)
+    result = mls.analyze(saved(text), unit="id", metrics="y", control="No")
+    expected = mls.analyze(clean, unit="id", metrics="y")
+    assert_frame_equal(result, expected.with_columns(arm=pl.lit("Yes")))
+
+
+def test_events_find_their_units_when_only_one_file_has_text_ids(saved):
+    def counts(events):
+        units, events = saved("who\n007\nA7\n12"), saved(f"who,at\n{events}", suffix=".txt")
+        table = mls.unit_table(
+            units, events, unit="who", time="at", as_of="2026-02-01", lookback=60
+        )
+        return table["events_pre"].to_list()
+
+    assert counts("12,2026-01-02") == [0, 0, 1]
+    with pytest.raises(mls.InputError, match="has 7 where the other table has 007"):
+        counts("12,2026-01-02\n7,2026-01-02")
 
 
 def test_a_doubt_stops_only_the_calls_that_use_its_column(saved):
