@@ -56,6 +56,9 @@ def with_numeric_covariates(
             message = _STAND_IN.sub(lambda match: stand_ins[int(match[1])].covariate, str(error))
             raise InputError(message) from None
 
+    if "notes" not in result.columns:
+        return result
+
     def completed(metric: str, note: str) -> str:
         named = _STAND_IN.sub(lambda match: stand_ins[int(match[1])].label, note)
         return f"{named} {notes.get(metric) or notes.get(None, '')}".strip()
@@ -66,15 +69,11 @@ def with_numeric_covariates(
 def _features(encoding: Encoding, names: Sequence[str]) -> list[Feature]:
     """As many as SQL has room for. A covariate without any gets a constant, which SQL will note."""
     encoded = [name for name in names if name in encoding.features]
-    texts = [
-        name for name in encoded if name in encoding.distinct_texts and encoding.features[name]
-    ]
-    # Where every value has an indicator, the last follows from the others.
-    independent = Encoding(
-        {
-            name: encoding.features[name][: encoding.distinct_texts.get(name, 2) - 1]
-            for name in encoded
-        }
+    texts = sum(
+        bool(encoding.features[name]) for name in encoded if name in encoding.distinct_texts
     )
+    # Where every value has an indicator, the last follows from the others.
+    most = {name: encoding.distinct_texts.get(name, 2) - 1 for name in encoded}
+    independent = Encoding({name: encoding.features[name][: most[name]] for name in encoded})
     constants = [Feature(name, "0", 0, 0) for name in encoded if not encoding.features[name]]
-    return independent.commonest(encoded, MOST_IN_SQL - len(names) + len(texts)) + constants
+    return independent.commonest(encoded, MOST_IN_SQL - len(names) + texts) + constants

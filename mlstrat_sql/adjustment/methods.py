@@ -62,7 +62,6 @@ def analyze_learned(
             engine,
             layout,
             folds=tables.enter_context(engine.dropping(folds)),
-            people=int(design["people"].sum()),
             units=int(design["units"].sum()),
             blocks=pooled["blocks"],
             score=study["score"],

@@ -32,12 +32,13 @@ def predict_out_of_fold(
 ) -> Prediction:
     engine, layout = workspace.engine, workspace.layout
     filled = [feature.filled for feature in features]
-    share = min(1, min(MOST_ROWS, MOST_CELLS // len(filled)) / workspace.people)
+    units = engine.render("learned_units", layout, workspace.folds, [], outcome)
+    observed = workspace.query("learned_weights", f"({units}) as units")
+    require_observed("mlrate", metric, layout["arms"], observed)
+    share = min(1, min(MOST_ROWS, MOST_CELLS // len(filled)) / float(observed["weights"].sum()))
     sample = workspace.query(
         "learned_training_rows", layout, workspace.folds, filled, outcome, share
     ).sort("sample_key")
-    counts = sample.group_by("arm", "fold").len("units")
-    require_observed("mlrate", metric, layout["arms"], counts)
 
     names = sample.columns[: len(filled)]
     matrix, folds = sample.select(names).to_numpy().T, sample["fold"].to_numpy()
@@ -65,7 +66,7 @@ def predict_out_of_fold(
 
 def _less_arm_means(values: Floats, arms: NDArray[np.integer]) -> Floats:
     """The arm is no feature, so to a model a large effect would be noise."""
-    return np.asarray(values - (np.bincount(arms, values) / np.bincount(arms))[arms])
+    return np.asarray(values - (np.bincount(arms, values) / np.bincount(arms).clip(1))[arms])
 
 
 def _centred(predictor: Predictor, features: Floats, spread: float) -> Predictor:

@@ -30,7 +30,6 @@ class Workspace:
     engine: Engine
     layout: dict[str, Any]
     folds: str
-    people: int
     units: int
     blocks: int
     score: str | None

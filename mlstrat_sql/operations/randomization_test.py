@@ -70,6 +70,17 @@ def randomization_test(
     return with_numeric_covariates(partial(_tested, options), source, columns, study)
 
 
+def prepared_units(
+    source: Source, columns: Sequence[str], study: Mapping[str, Any]
+) -> pl.DataFrame:
+    """The test's first stage, from which `_draws` draws."""
+    return with_numeric_covariates(_units, source, columns, study)
+
+
+def _units(source: Source, columns: Sequence[str], study: Mapping[str, Any]) -> pl.DataFrame:
+    return source.query("randomization_units", columns, **study)
+
+
 def _tested(
     options: Mapping[str, Any], source: Source, columns: Sequence[str], study: Mapping[str, Any]
 ) -> pl.DataFrame:
@@ -77,7 +88,7 @@ def _tested(
     if isinstance(source, WarehouseSource) and source.engine.dialect != "duckdb":
         # The kernel would need every unit on the client, so a server draws in its own SQL.
         return source.query("randomization_test", columns, **study, **options)
-    prepared = source.query("randomization_units", columns, **study)
+    prepared = _units(source, columns, study)
     is_test = prepared["metric"].is_not_null()
     tests = prepared.filter(is_test).sort("comparison", "metric")
     units = prepared.filter(~is_test).partition_by("comparison", as_dict=True)

@@ -11,6 +11,8 @@ from servers import create_table
 
 import mlstrat_sql as mls
 from mlstrat_sql.adjustment import methods
+from mlstrat_sql.operations.randomization_test import prepared_units
+from mlstrat_sql.tables import open_table
 
 REGIONS = {0: "north", 1: "North", 2: "it's \\ ${x}", 3: None}
 FRAME = (
@@ -76,6 +78,17 @@ def test_sql_methods_name_the_texts_that_they_pool_or_leave_out():
     result = mls.analyze(frame, **STUDY, covariates=["x1", "town", "planet", "copy"])
     assert re.search(r"collinear: copy = \w+, planet\..* as one: town\.", result["notes"].item())
     assert result["df"].item() == pytest.approx(500 - 28)
+
+
+def test_the_draws_of_a_chart_take_text_too():
+    frame, numbers = by_hand(FRAME)
+    study = STUDY | {"arm": "arm", "control": "control", "block": "block", "missing": "error"}
+    study |= dict.fromkeys(["score", "cluster", "cap"]) | {"metrics": ["y"]}
+    prepared, expected = (
+        prepared_units(open_table(frame), frame.columns, study | {"covariates": covariates})
+        for covariates in (["region", "joined"], numbers)
+    )
+    assert_frame_equal(prepared, expected, abs_tol=1e-6)
 
 
 def test_plain_sql_still_refuses_text(plain_sql):
@@ -158,11 +171,14 @@ def test_engines_agree_with_a_frame(any_warehouse):
     table = create_table(any_warehouse, "results", frame.reverse())
     covariates = ["x2", "region", "joined", "gappy", "same"]
     calls = [
-        {"method": "cross_estimation", "score": "score", "cluster": "household"},
+        {"method": "cross_estimation", "score": "score"},
+        {"method": "lasso", "score": "score", "cluster": "household"},
+        {"method": "lasso_ols", "cap": 0.99, "ratios": {"r": ["y", "id"]}},
         {"method": "mlrate", "learner": "ridge", "block": None},
+        {"method": "cuped"},
     ]
-    if any_warehouse.engine.dialect != "spark":  # Each call takes Spark many seconds.
-        calls += [{"method": "lasso_ols", "cap": 0.99, "ratios": {"r": ["y", "id"]}}, {}]
+    if any_warehouse.engine.dialect == "spark":  # Each call takes it many seconds.
+        del calls[1:]
     for options in calls:
         result, expected = (
             mls.analyze(each, **STUDY, covariates=covariates, **options) for each in (table, frame)

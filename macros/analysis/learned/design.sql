@@ -10,7 +10,7 @@
 {% macro learned_design(data, study) %}
 with {{ mlstrat.experiment_steps(data, study, mlstrat.unit_totals(study, false).summed) }}
 select *
-from (select arm, cast(sum(units) as bigint) as units, cast(sum(people) as bigint) as people from cell_sizes group by arm) as sizes
+from (select arm, cast(sum(units) as bigint) as units from cell_sizes group by arm) as sizes
 cross join totals
 {% if study.cap is not none %}
 cross join caps
