@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.planning.cohorts import Cohorts
 from mlstrat_sql.planning.forecast import Comparison, Terms
@@ -63,6 +64,11 @@ class Rehearsal:
         self._control, self._alpha, self._seed = control, alpha, seed
         self._cohorts = Cohorts(history, design, np.random.default_rng(seed))
         self._known: dict[tuple[int, int, float], Runs] = {}
+        if self.fewest_units > LARGEST_PART:
+            raise InputError(
+                f"The smallest experiment of this design has {self.fewest_units:,} units, and the "
+                f"limit is {LARGEST_PART:,}. Give smaller blocks or weights, or fewer strata."
+            )
 
     @property
     def fewest_units(self) -> int:

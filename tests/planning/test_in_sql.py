@@ -2,7 +2,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import mlstrat_sql as mls
-from mlstrat_sql import power
+from mlstrat_sql import plots, power
+from mlstrat_sql.operations.compare_designs import compare_designs
 
 
 @pytest.fixture
@@ -35,6 +36,19 @@ def test_power_in_sql_is_power_in_python(warehouse, brief):
         weights=[2, 1],
     )
     assert_frame_equal(found, expected)
+
+
+@pytest.mark.parametrize("detail", ["summary", "distribution", "splits"])
+def test_compare_designs_in_sql_is_the_same_in_python(warehouse, detail):
+    study = {"unit": "id", "outcome": "y", "covariates": ["n", "power"], "strata": {"wealth": 2}}
+    study |= {"designs": ["complete", "classical"], "splits": 2, "draws": 100, "detail": detail}
+    arguments = ", ".join(f"{name} := {value!r}" for name, value in study.items())
+    found = warehouse.sql(f"FROM mlstrat_compare_designs('past', {arguments})")
+    expected = compare_designs(warehouse.sql("FROM past"), **study)
+    assert_frame_equal(found, expected, check_column_order=detail != "splits")
+    if detail == "distribution":
+        lines = plots.designs(found).figure.axes[0].lines
+        assert list(lines[1].get_ydata()) == found.filter(design="classical")["density"].to_list()
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,7 @@ def test_an_effect_that_no_rate_could_reach_is_infinite(history, brief):
         ({"n": 3}, "at least 4 units"),
         ({"n": 20, "cluster": "school"}, "4 clusters. n counts people"),
         ({"n": 12, "adjust_for": "wealth"}, "at least 20 units"),
+        ({"block_size": 10**8, "n": 10**9}, "limit is 30,000"),
         ({"n": 10.5}, "whole number"),
         ({"n": []}, "from 1 to 50 sizes"),
         ({"power": 80}, "give 0.8"),
