@@ -16,6 +16,8 @@ def power_curve(result: pl.DataFrame) -> Chart:
     if result.group_by("design").agg(pl.col("n").n_unique())["n"].max() == 1:
         raise InputError("A curve takes several sizes. Give power a list, as n=[500, 1000, 2000].")
     is_power = result["effect"].n_unique() == 1 and result["effect"].is_finite().all()
+    if result.n_unique(["design", "n", "mde"]) == result.n_unique(["design", "n"]):
+        result = result.filter(arm=result["arm"][0])  # Arms of one size share a line.
     lines = result.partition_by("design", "arm")
     with canvas([2.9]) as (figure, [axes]):
         marks, names = [], []

@@ -1,5 +1,6 @@
 """What a design that has been assigned will be able to detect."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
@@ -30,20 +31,22 @@ def rehearsed_outlook(pretest: TableLike, arms: pl.DataFrame, /, **arguments: An
     """From the pretest table. The arguments are those of `power`."""
     people, outcome = int(arms["people"].sum()), arguments["outcome"]
     curve = power(pretest, n=_sizes(people, arms), **arguments)
-    rows = curve.filter(n=people).to_dicts()
-    planned = [row for row in rows if row["design"] == rows[0]["design"]]
-    answers = []
-    for row in planned:
-        lift = (
-            f" ({percent(row['mde_lift'], row['mde_lift'])})" if (row["mde_lift"] or 0) > 0 else ""
-        )
-        answers.append(
-            _detects(row, f"{number(row['mde'], row['mde'])}{lift} in {outcome}", len(planned))
-        )
-    ratio = (rows[0]["std_error"] / rows[-len(planned)]["std_error"]) ** 2
+    rows = curve.filter(n=people)
+    notes = [rows["notes"][0]] * bool(rows["notes"][0])
+    # So many people would fill more of the pretest's clusters than the experiment has.
+    is_coarser = (excess := (rows["clusters"][0] or 0) / int(arms["units"].sum())) > 1.05
+    if is_coarser:
+        rows = power(pretest, n=round(people / excess), **arguments)
+        notes.append("The pretest's clusters are smaller than these, so the figure is cautious.")
+
+    def in_units(row: dict[str, Any]) -> str:
+        lift = row["mde_lift"] or 0
+        return f"{_rounded(row['mde'])}{f' ({percent(lift, lift)})' * (lift > 0)} in {outcome}"
+
+    ratio = (rows["std_error"][0] / rows.filter(design="complete")["std_error"][0]) ** 2
+    saving = saving_statement(ratio, people, outcome)
     basis = "Rehearsed on the pretest table, beside complete randomization."
-    notes = [rows[0]["notes"]] * bool(rows[0]["notes"])
-    return Outlook(answers, saving_statement(ratio, people, outcome), curve, basis, notes)
+    return Outlook(_answers(rows, in_units), saving, None if is_coarser else curve, basis, notes)
 
 
 def assumed_outlook(r2: float | None, arms: pl.DataFrame, /, **arguments: Any) -> Outlook:
@@ -58,11 +61,8 @@ def assumed_outlook(r2: float | None, arms: pl.DataFrame, /, **arguments: Any) -
         curve = power(rows, unit="id", outcome="y", n=_sizes(units, arms), **arguments)
     except InputError as refusal:
         return Outlook([Statement("The detectable effect cannot be found.", str(refusal))])
-    planned = curve.filter(n=units, design=curve["design"][0]).to_dicts()
     scale = "standard deviations" + " of the clusters' means" * (units != people)
-    answers = [
-        _detects(row, f"{number(row['mde'], row['mde'])} {scale}", len(planned)) for row in planned
-    ]
+    answers = _answers(curve.filter(n=units), lambda row: f"{_rounded(row['mde'])} {scale}")
     credit = (
         f"of which the score explains {explained:.0%}" if explained else "and no credit for a score"
     )
@@ -79,12 +79,23 @@ def _sizes(size: int, arms: pl.DataFrame) -> list[int]:
     return [round(size * s) for s in SCALES if s >= 1 or smallest * s >= FEWEST_FOR_A_CURVE]
 
 
-def _detects(row: dict[str, Any], effect: str, arms: int) -> Statement:
-    arm = f", for {arm_phrase(row['arm'])}" * (arms > 1)
-    if not isfinite(row["mde"]):
-        return Statement(f"This design is too small to detect any effect reliably{arm}.")
-    detail = (
-        f"An effect of that size would be found {row['power']:.0%} of the time. Smaller ones "
-        "would often be missed. There are no outcomes yet."
-    )
-    return Statement(f"This design can detect an effect of {effect}{arm}.", detail)
+def _answers(rows: pl.DataFrame, size: Callable[[dict[str, Any]], str]) -> list[Statement]:
+    """One for each arm of the planned design, unless they agree."""
+    planned = rows.filter(design=rows["design"][0])
+    agree, answers = planned["mde"].n_unique() == 1, []
+    for row in planned.head(1 if agree else planned.height).to_dicts():
+        arm = "" if agree else f", for {arm_phrase(row['arm'])}"
+        detail = (
+            f"An effect of that size would be found {row['power']:.0%} of the time. Smaller ones "
+            "would often be missed."
+        )
+        answers.append(
+            Statement(f"This design can detect an effect of {size(row)}{arm}.", detail)
+            if isfinite(row["mde"])
+            else Statement(f"This design is too small to detect any effect reliably{arm}.")
+        )
+    return answers
+
+
+def _rounded(effect: float) -> str:
+    return number(effect, doubt=effect)

@@ -1,7 +1,7 @@
 """Puts results into plain words, and claims no more than they show."""
 
 from dataclasses import dataclass
-from math import isfinite
+from math import inf, isfinite
 from typing import Any
 
 import polars as pl
@@ -59,10 +59,10 @@ class Effect:
     def statement(self, control: str, is_trusted: bool) -> Statement:
         """After a failed check, a difference is no longer put down to the treatment."""
         row, arm, metric = self.row, arm_phrase(self.row["arm"]), self.row["metric"]
-        if self._doubt("") is None:
+        if not isfinite(self._doubt("") or inf):
             detail = f"The difference is {self.size}. " * (row["effect"] is not None) + row["notes"]
             return Statement(f"The effect of {arm} on {metric} cannot be judged.", detail)
-        lifts = self._has_lift and isfinite(self._doubt("lift_") or float("inf"))
+        lifts = self._has_lift and isfinite(self._doubt("lift_") or inf)
         lift = f" ({self.lift})" * lifts
         span = self.interval() + (f" ({self.interval('lift_')})" if lifts else "")
         mean = number(row["control_mean"], self._doubt(""))

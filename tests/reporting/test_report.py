@@ -109,6 +109,16 @@ def test_a_plan_is_rehearsed_with_its_own_shares(users, warehouse):
     assert mde == pytest.approx(2.8 * (1 / 600 + 1 / 200) ** 0.5, rel=0.1)
 
 
+def test_a_few_large_clusters_are_not_taken_for_many_small_ones(users):
+    history = users.select("id", "noise", school=pl.col("id") // 2)
+    cohort = users.select("id", school=pl.col("id") // 40)
+    plan = mls.assign(cohort, unit="id", score=None, cluster="school", seed=1)
+    summary = report(plan, unit="id", cluster="school", pretest=history, outcome="noise").summary
+    mde = float(re.search(r"an effect of ([\d.]+)", summary)[1])
+    assert mde == pytest.approx(2.96 * (4 / 40) ** 0.5, rel=0.1)  # 20 clusters of 2.
+    assert "cautious" in summary
+
+
 def test_only_sums_leave_a_large_table_and_its_sql_stays_behind(results, monkeypatch):
     monkeypatch.setattr("mlstrat_sql.reporting.compose.MOST_UNITS_REDRAWN", 100)
     warehouse, fetched, query = mls.connect(), [], DuckDB.query
