@@ -50,9 +50,8 @@ def model_summary(model: Scorer) -> str:
         parts = {"Untreated": model.untreated, "Treated": model.treated}
         return "\n\n".join(f"{name}: {model_summary(part)}" for name, part in parts.items())
     fit = "" if model.r2 is None else f", with an R² of {model.r2:.3f} out of sample"
-    head = f"{model.learner} on {counted(len(model.covariates), 'covariate')}{fit}."
-    notes = [paragraph(f"Warning: {note}") for note in model.notes]
-    return "\n\n".join([head, summary(model.importances.head(IMPORTANCES)), *notes])
+    head = f"Learner {model.learner} on {counted(len(model.covariates), 'covariate')}{fit}."
+    return f"{head}\n\n{summary(model.importances.head(IMPORTANCES))}"
 
 
 def paragraph(text: str) -> str:
@@ -99,6 +98,8 @@ def _spelled(column: pl.Series, digits: int, null: str) -> _Spelled:
     spell: Callable[[Any], str] = str
     if column.dtype.is_float():
         spell = _number_format(values, digits).format
+    elif column.dtype == pl.Binary:
+        values = [None if value is None else counted(len(value), "byte") for value in values]
     elif column.dtype == pl.Datetime and digits == SUMMARY_DIGITS:
         values = column.dt.truncate("1s").to_list()
     cells = [null if value is None else _printable(spell(value)) for value in values]

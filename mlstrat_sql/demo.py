@@ -1,5 +1,6 @@
 """The main job in SQL, on a generated shop."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -74,6 +75,10 @@ def run_demo(file: Path) -> Iterator[str]:
     yield (
         f"The variance is {ratio:.2f} of a plain A/B test's, which would need {needed:,} units to "
         f"be as precise as these {USERS:,}.\nThe design saved {needed - USERS:,} units."
+    )
+    yield (
+        f"For a page to share:\nmlstrat report results --db {shlex.quote(str(file))} \\\n"
+        "  --unit user_id --metrics spend --score score -o demo.html"
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from datetime import date, time
+from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -80,6 +80,8 @@ def _plain(value: Any) -> Any:
             return {str(key): _plain(item) for key, item in value.items()}
         case list():
             return list(map(_plain, value))
+        case datetime(tzinfo=None):
+            return str(value)
         case date() | time():
             return value.isoformat()
         case bytes():

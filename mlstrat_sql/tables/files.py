@@ -35,7 +35,7 @@ DAMAGE = (BadZipFile, KeyError, ParseError, ValueError, pl.exceptions.PolarsErro
 class FileSource(PolarsSource):
     def __init__(self, location: str | os.PathLike[str], reading: Reading | None = None) -> None:
         self.path = Path(location).expanduser()
-        self._reading = reading or Reading()
+        self._reading, self._has_found_one = reading or Reading(), False
         self._read = {column.values.name: column for column in _columns(self.path, self._reading)}
         super().__init__(pl.DataFrame([column.values for column in self._read.values()]))
         self.settle({"unit": [name for name in self.columns if _ID_NAME.search(name)]})
@@ -51,11 +51,13 @@ class FileSource(PolarsSource):
 
     def column(self, name: str, advice: str = "") -> str:
         try:
-            return super().column(name, advice)
+            found = super().column(name, advice)
         except InputError as error:
-            is_lost = "Choose from" in str(error) and format_of(self.path) in (delimited, excel)
+            is_lost = not self._has_found_one and format_of(self.path) in (delimited, excel)
             hint = f" If the names are in another row, give it as in {option('header_row', 3)}."
             raise InputError(f"{self.path}: {error}{hint * is_lost}") from None
+        self._has_found_one = True
+        return found
 
     def settle(self, roles: Mapping[str, Any]) -> None:
         """Read each column as its role needs: 1.10 is a number as a metric, and text as a block."""

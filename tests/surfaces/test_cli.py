@@ -1,3 +1,4 @@
+import contextlib
 import inspect
 import io
 import json
@@ -278,6 +279,9 @@ def test_a_table_in_postgres(postgres_url, tables):
     mlstrat(f"{line} --seed checkout", code=2)
     mlstrat(f"{line} --seed checkout --overwrite")
     assert_prints(f"sql {postgres_url} 'SELECT * FROM cli_plan ORDER BY 1'", tables["plan"])
+    absent = mlstrat(f"experiments --db {postgres_url.replace('@', ':secret@')}_absent", code=1)
+    assert "does not exist" in absent.stderr
+    assert not re.search("secret|Traceback", absent.output)
     assert "syntax error" in mlstrat(f"sql {postgres_url} 'FROM cli_plan'", code=2).stderr
 
 
@@ -297,6 +301,9 @@ def test_the_demo_runs_twice_and_its_file_works_without_python(tmp_path):
         """)
         assert len(rebuilt) == 4000
     assert 0 < lower < 3 < upper
+    advice = first.stdout.split("\nmlstrat ")[-1].replace("\\\n", "")
+    with contextlib.chdir(tmp_path):
+        assert "The design saved" in mlstrat(advice).stdout
     assert saved == round(4000 / ratio) - 4000 > 0
 
 

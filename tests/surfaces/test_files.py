@@ -124,6 +124,11 @@ def test_a_broken_file_is_refused(saved, text, suffix, message):
         read_table(saved(text, suffix=suffix))
 
 
+def test_a_title_that_passes_for_the_header_is_pointed_out(saved):
+    with pytest.raises(mls.InputError, match=r"Choose from: Made by, Ann.*--header-row 3"):
+        arms(saved("Made by,Ann\n\nid,x\n1,2\n3,4"))
+
+
 def test_other_columns_show_which_mark_is_decimal(saved):
     assert read_table(saved("x;y\n1.234;0,5"))["x"].item() == 1234
     assert read_table(saved("x;y\n1.234;0.5"))["x"].item() == 1.234

@@ -36,6 +36,7 @@ def test_the_demo_runs_from_an_installed_copy(origin, tmp_path):
     python(*pip, "install", *offline, "--target", target, source, folder=tmp_path)
     output = python("-c", PROGRAM, target, "demo", folder=tmp_path)
     assert output.split("\n")[0].count(str(target)) == 2
+    assert re.search(r"version \d", python("-c", PROGRAM, target, "--version", folder=tmp_path))
     assert re.search(r"saved [1-9][\d,]* units", output)
 
 
