@@ -73,7 +73,7 @@ def unit_table(job: "Job") -> None:
         mlstrat unit-table users.csv orders.csv --unit user_id --time ordered_at \\
           --values spend --as-of 2026-02-01 --lookback 90 --horizon 28 -o pretest.csv
     """
-    job.deliver_rows(job.run("unit_table"))
+    job.out.rows(job.run("unit_table"))
 
 
 @main.subcommand(
@@ -91,8 +91,8 @@ def power(job: "Job") -> None:
         mlstrat power history.csv --unit user_id --outcome spend --n 2000,8000
         mlstrat power history.csv --unit user_id --outcome spend --lift 0.05
     """
-    job.tell("Rehearsing the experiment on the pretest...")
-    job.deliver(job.run("power"))
+    job.out.tell("Rehearsing the experiment on the pretest...")
+    job.out.summary(job.run("power"))
 
 
 @main.subcommand(
@@ -111,8 +111,8 @@ def compare_designs(job: "Job") -> None:
         mlstrat compare-designs history.csv --unit user_id --outcome spend \\
           --designs complete,classical,mahalanobis --strata country --splits 10
     """
-    job.tell("Comparing the designs...")
-    job.deliver(job.run("compare_designs"))
+    job.out.tell("Comparing the designs...")
+    job.out.summary(job.run("compare_designs"))
 
 
 @main.subcommand("pretest", f"unit {LEARNING} seed output into overwrite {TABLES}", **MODEL_PLACES)
@@ -122,7 +122,7 @@ def fit(job: "Job") -> None:
     Examples:
         mlstrat fit history.csv --unit user_id --outcome spend -o shop.model
     """
-    job.fit("fit")
+    job.out.model(lambda: job.run("fit"))
 
 
 @main.subcommand(
@@ -138,7 +138,7 @@ def fit_arms(job: "Job") -> None:
         mlstrat fit-arms results.csv --unit user_id --outcome spend --treatment arm \\
           --covariates spend_pre,country -o arms.model
     """
-    job.fit("fit_arms")
+    job.out.model(lambda: job.run("fit_arms"))
 
 
 @main.subcommand("table", f"model unit {ROWS} {TABLES}", model=NEEDED, unit=OPTIONAL)
@@ -148,7 +148,7 @@ def predict(job: "Job") -> None:
     Examples:
         mlstrat predict cohort.csv --model spend.model -o predicted.csv
     """
-    job.deliver_rows(job.predicted())
+    job.out.rows(job.predicted())
 
 
 @main.subcommand(
@@ -166,7 +166,7 @@ def assign(job: "Job") -> None:
           --score none --within country --arms old=9,new=1 --into banner
     """
     job.rank_on_model()
-    job.deliver_rows(job.run("assign"))
+    job.out.rows(job.run("assign"))
 
 
 @main.subcommand(
@@ -185,7 +185,7 @@ def check(job: "Job") -> None:
         mlstrat check --db shop.duckdb --experiment checkout
     """
     findings = job.run("check")
-    job.deliver(findings, ["status", "check", "subject", "arm", "detail"])
+    job.out.summary(findings, ["status", "check", "subject", "arm", "detail"])
     _stop_if_failed(job, findings)
 
 
@@ -198,7 +198,7 @@ def analyze(job: "Job") -> None:
         mlstrat analyze outcomes.csv --db shop.duckdb --experiment checkout \\
           --metrics spend --ratios basket=spend/orders --format json
     """
-    job.deliver(job.run("analyze"))
+    job.out.summary(job.run("analyze"))
 
 
 @main.subcommand(
@@ -214,7 +214,7 @@ def randomization_test(job: "Job") -> None:
     Examples:
         mlstrat randomization-test results.csv --unit user_id --metrics spend
     """
-    job.deliver(job.run("randomization_test"))
+    job.out.summary(job.run("randomization_test"))
 
 
 @main.subcommand(
@@ -232,10 +232,10 @@ def report(job: "Job") -> None:
         mlstrat report results.csv --unit user_id --metrics spend -o readout.html
         mlstrat report --db shop.duckdb --experiment checkout -o design.html
     """
-    job.tell("Analysing and drawing...")
+    job.out.tell("Analysing and drawing...")
     written = job.run("report")
-    job.say(written.summary)
-    job.tell(f"Wrote {job.arguments['path']}.")
+    job.out.say(written.summary)
+    job.out.tell(f"Wrote {job.arguments['path']}.")
     _stop_if_failed(job, written.checks)
 
 
@@ -256,7 +256,7 @@ def design(job: "Job") -> None:
         mlstrat design pricing --db shop.duckdb --cohort cohort.csv --unit user_id \\
           --pretest history.csv --outcome spend
     """
-    job.deliver(job.designed())
+    job.out.summary(job.designed())
 
 
 @main.subcommand("name cohort", TABLES, db=NEEDED)
@@ -276,7 +276,7 @@ def assignments(job: "Job") -> None:
     Examples:
         mlstrat assignments checkout --db shop.duckdb -o checkout.xlsx
     """
-    job.deliver_rows(job.warehouse.experiment(job.arguments["name"]).assignments)
+    job.out.rows(job.warehouse.experiment(job.arguments["name"]).assignments)
 
 
 @main.subcommand("", f"db {SUMMARY}", db=NEEDED)
@@ -286,7 +286,7 @@ def experiments(job: "Job") -> None:
     Examples:
         mlstrat experiments --db shop.duckdb
     """
-    job.deliver(job.warehouse.experiments(), ["name", "units", "waves", "created_at"])
+    job.out.summary(job.warehouse.experiments(), ["name", "units", "waves", "created_at"])
 
 
 @main.subcommand("name", "db yes", db=NEEDED, yes=NEEDED)
@@ -297,7 +297,7 @@ def drop_experiment(job: "Job") -> None:
         mlstrat drop-experiment checkout --db shop.duckdb --yes
     """
     job.connect(writes=True).drop_experiment(job.arguments["name"])
-    job.tell(f"Dropped the experiment {job.arguments['name']}.")
+    job.out.tell(f"Dropped the experiment {job.arguments['name']}.")
 
 
 @main.subcommand("file [query]", f"script read_only {SUMMARY}")
@@ -314,7 +314,7 @@ def sql(job: "Job") -> None:
         job.arguments["file"], writes=not job.places.get("read_only"), creates=True
     )
     if (result := warehouse.sql(script)).width or "output" in job.places:
-        job.deliver_query(result)
+        job.out.query(result)
 
 
 @main.subcommand("file", "")
@@ -330,5 +330,5 @@ def install(job: "Job") -> None:
 
 def _stop_if_failed(job: "Job", findings: Any) -> None:
     if failed := findings.filter(status="fail")["check"].unique(maintain_order=True).to_list():
-        job.tell(f"Failed: {', '.join(failed)}.")
+        job.out.tell(f"Failed: {', '.join(failed)}.")
         raise click.exceptions.Exit(CHECK_FAILED)

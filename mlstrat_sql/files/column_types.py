@@ -88,10 +88,11 @@ class _Candidate:
                 )
                 return replace(self._doubted(doubt), as_labels=self._spelled)
         if (mark := self._decimal_mark(proven, separator)) is None:
-            return self._doubted(
+            doubt = (
                 f"{self._example(numbers.is_marked)}, and nothing shows which mark is the decimal "
-                f"one. Give {option('decimal', ',')} or --decimal . , or {keep}."
+                f"one. Name it, as in {option('decimal', ',')}, or {keep}."
             )
+            return Column(self._spelled, doubt, can_wait=numbers.has_comma)
         values = numbers.values(mark)
         if not (values.is_finite() & (values == values.round())).all():
             return Column(values, as_labels=cells)  # 1.1 and 1.10 are two blocks.

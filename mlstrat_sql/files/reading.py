@@ -60,6 +60,7 @@ class Column:
     doubt: str | None = None
     as_labels: pl.Series | None = None  # Where it names units or groups, if that settles it.
     doubt_as_id: str | None = None
+    can_wait: bool = True  # Whether the doubt survives being written to another file as text.
     codes: pl.Series | None = None  # The numbers behind Stata's value labels.
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import struct
 import unicodedata
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -44,9 +45,13 @@ class FileSource(PolarsSource):
         """A stored experiment remembers its files by name."""
         return str(self.path)
 
-    @property
-    def rows(self) -> pl.DataFrame:
-        """With any doubtful columns as text."""
+    def passed_on(self) -> pl.DataFrame:
+        """The rows for a result that repeats them. A doubtful column stays as it is written."""
+        for name, column in self._read.items():
+            if column.doubt and column.can_wait:
+                warnings.warn(f"{self.path}: {name} is kept as text. {column.doubt}", stacklevel=5)
+            else:
+                self._series(name)
         return self._table
 
     def column(self, name: str, advice: str = "") -> str:
@@ -95,7 +100,9 @@ class FileSource(PolarsSource):
         self, columns: Sequence[str], model: "Model | None", arguments: Mapping[str, Any]
     ) -> Any:
         self.settle(arguments)
-        return super().assign(columns, model, arguments)
+        plan = super().assign(columns, model, arguments)
+        self.passed_on()
+        return plan
 
     def extend(
         self,
@@ -111,6 +118,10 @@ class FileSource(PolarsSource):
             other.settle(arguments)
             self.match_ids(str(arguments["unit"]), other)
             other.match_ids(str(arguments["unit"]), self)
+        if macro == "unit_table":
+            self.frame(self.columns)  # fit will use them all, and would take text for categories.
+        else:
+            self.passed_on()
         return super().extend(macro, columns, other, other_columns, **arguments)
 
     def _series(self, name: str) -> pl.Series:

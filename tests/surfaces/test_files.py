@@ -185,9 +185,18 @@ def test_events_find_their_units_when_only_one_file_has_text_ids(saved):
         counts("12,2026-01-02\n7,2026-01-02")
 
 
+def test_a_thousands_point_is_not_passed_on_to_become_a_decimal_one(saved):
+    with pytest.raises(mls.InputError, match="--decimal"):
+        arms(saved("id;x\n1;1.234\n2;900"))
+
+
 def test_a_doubt_stops_only_the_calls_that_use_its_column(saved):
     path = saved("id,y,x\n" + "".join(f"{n},{n % 7},{n}\n" for n in range(20)) + "20,1,lost\n")
-    assert mls.assign(path, unit="id", seed=1, score="y")["x"][-1] == "lost"
+    with pytest.warns(UserWarning, match="x is kept as text"):
+        assert mls.assign(path, unit="id", seed=1, score="y")["x"][-1] == "lost"
+    events = pl.DataFrame({"id": [1], "at": [date(2026, 1, 2)]})
+    with pytest.raises(mls.InputError, match="x is 'lost'"):
+        mls.unit_table(path, events, unit="id", time="at", as_of="2026-02-01", lookback=60)
     with pytest.raises(mls.InputError, match="x is 'lost' in row 22"):
         mls.fit(path, unit="id", outcome="y", learner="ols")
 
