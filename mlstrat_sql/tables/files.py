@@ -143,7 +143,8 @@ class FileSource(PolarsSource):
             return Column(codes) if str(control) in codes.cast(pl.String) else column
         is_free_text = values.dtype == pl.String and not is_among(values.name, self._reading.text)
         if role == "arm" and is_free_text and (mistyped := _mistyped_arm(values)):
-            return replace(column, doubt=mistyped)
+            composed = values.str.normalize("NFC")  # An accent may be stored in two ways.
+            return replace(column, doubt=mistyped) if _mistyped_arm(composed) else Column(composed)
         if column.doubt_as_id and labels is not None:
             return Column(labels, column.doubt_as_id) if role in IDS else column
         if role in NUMBERS or labels is None:

@@ -162,6 +162,12 @@ def test_an_arm_that_is_typed_two_ways_is_refused(saved):
         mls.analyze(saved(text), unit="id", metrics="y")
 
 
+def test_an_accent_that_is_stored_two_ways_is_one_arm(saved):
+    text = experiment([(2, 2)] * 5).write_csv().replace("treatment", "trait\u00e9")
+    result = mls.analyze(saved(text.replace("\u00e9", "e\u0301", 1)), unit="id", metrics="y")
+    assert result.select("arm", "n").rows() == [("trait\u00e9", 10)]
+
+
 def test_yes_and_no_are_a_metric_or_the_names_of_arms(saved):
     clean = experiment([(2, 2)] * 5).with_columns(y=pl.col("y") > pl.col("y").median())
     text = clean.write_csv()
