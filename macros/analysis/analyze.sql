@@ -33,10 +33,10 @@ with {{ mlstrat.experiment_steps(data, study, totals.summed) }},
 {% endif %}
 {{ mlstrat.measure_steps(study, measures, options.estimand) }},
 {{ mlstrat.blocked_difference_steps(study, mlstrat.measure_numbers(study, measures), options) }},
-{{ mlstrat.significance_steps(options) }},
-{% if options.estimand == 'population' %}
-{{ mlstrat.stretch_steps(units, study) }},
+{% if options.estimand == 'population' or readouts.has_segments %}
+{{ mlstrat.stretch_steps(units, study, totals) }},
 {% endif %}
+{{ mlstrat.significance_steps(readouts.has_segments, options) }},
 {{ mlstrat.analysis_results(study, options) }}
 {% endmacro %}
 

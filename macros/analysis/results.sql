@@ -8,6 +8,9 @@
 {%- if has_take_up %},
 {{ mlstrat.fieller_steps('compliers', 'complier_base', 3) }}
 {%- endif %}
+{%- if study.cap is not none %},
+{{ mlstrat.cap_report_step(study) }}
+{%- endif %}
 {%- if has_attrition %},
 {{ mlstrat.lee_bound_steps(study) }}
 {%- endif %}
@@ -42,7 +45,7 @@ select
     {{ mlstrat.method_used(study, options) }} as method,
     e.std_error * e.std_error / nullif(e.plain_variance, 0) as variance_ratio,
     {% if study.cap is not none %}
-    nullif(case e.metric{% for y in study.outcomes %} when {{ loop.index }} then {{ y }}_cap{% endfor %} end, {{ mlstrat.infinity() }}) as capped_at,
+    capped_at,{{ ' denominator_capped_at,' if study.ratios | length > 0 else '' }}
     {% endif %}
     {% if readouts.has_segments %}
     p_versus_rest,
@@ -54,6 +57,9 @@ select
     response.p_value as response_p_value,
     lee_lower,
     lee_upper,
+    {% for name, sign in [['lower', '-'], ['upper', '+']] %}
+    {{ mlstrat.stretched('lee_' ~ name ~ ' ' ~ sign ~ ' e.critical * nullif(lee_' ~ name ~ '_error, 0)', 'lee_' ~ name, options) }} as lee_ci_{{ name }},
+    {% endfor %}
     {% endif %}
     {% if has_take_up %}
     e.take_up,
@@ -76,7 +82,7 @@ join judged as membership on membership.comparison = e.comparison and membership
 join arms on arms.arm = q.arm
 {% endif %}
 {% if study.cap is not none %}
-cross join caps
+join cap_report on cap_report.metric = e.metric
 {% endif %}
 {% if readouts.has_segments %}
 left join segment_tests on segment_tests.comparison = e.comparison and segment_tests.metric = e.metric
@@ -94,7 +100,7 @@ order by e.metric, {{ 'q.arm_number, ' if readouts.has_subsets else '' }}e.compa
 
 {% macro limits(prefix, estimate, lower, upper, options) %}
     {% for name, limit in [['ci_lower', lower], ['ci_upper', upper]] %}
-    {{ mlstrat.stretched(limit, estimate) if options.estimand == 'population' else limit }} as {{ prefix ~ name }},
+    {{ mlstrat.stretched(limit, estimate, options) }} as {{ prefix ~ name }},
     {% endfor %}
 {%- endmacro %}
 
@@ -116,7 +122,7 @@ concat_ws(
         ' ',
         case
             when e.effect is null then 'An arm has no units to compare, or a denominator of zero, so there is no effect.'
-            when e.variance is null then 'An arm has a single unit, so there is no standard error{{ '' if study.readouts.has_subsets else ': use randomization_test' }}.'
+            when e.variance is null then 'An arm has a single unit{{ ', or one outweighs its whole denominator' if study.ratios | length > 0 else '' }}, so there is no standard error{{ '' if study.readouts.has_subsets else ': use randomization_test' }}.'
             when e.std_error is null then 'The metric does not vary within the arms, so there is no standard error{{ '' if study.readouts.has_subsets else ': use randomization_test' }}.'
             when e.critical = {{ mlstrat.infinity() }} then 'There are too few units so far to bound the effect.'
         end,
@@ -125,7 +131,7 @@ concat_ws(
             when e.critical < {{ mlstrat.infinity() }} and lifts.ci_upper - lifts.ci_lower = {{ mlstrat.infinity() }} then 'The metric is too noisy beside its mean to bound the lift.'
         end,
         {% if study.missing == 'attrition' %}
-        case when {{ mlstrat.differs('response', '0.05') }} then 'The arms differ in their rate of response, so the effect may be biased{{ ': see the Lee bounds' if study.ratios | length == 0 else '' }}.' end,
+        case when {{ mlstrat.differs('response', '0.05') }} then 'The arms differ in their rate of response, so the effect may be biased{{ ': see the interval of the Lee bounds' if study.ratios | length == 0 else '' }}.' end,
         {% endif %}
         {% if study.readouts.exposed is not none %}
         case when q.dimension < 0 and {{ mlstrat.differs('membership', '0.05') }} then 'Exposure may differ by arm (p < 0.05), which would bias this effect.' end,
@@ -137,7 +143,10 @@ concat_ws(
         end,
         {% endif %}
         {% if study.cap is not none %}
-        case when e.metric in (0{% for y in study.outcomes %}, case when {{ y }}_cap = {{ mlstrat.infinity() }} then {{ loop.index }} else 0 end{% endfor %}) then 'Not capped, since that would leave a single value.' end,
+        case
+            when coalesce(capped_at, denominator_capped_at) is null then 'Not capped, since the cap would not exceed the median.'
+            when lowered_share > 0.2 then 'The cap lowers ' || {{ mlstrat.percent('lowered_share') }} || ' of the nonzero values.'
+        end,
         {% endif %}
         {% if options.method == 'difference' and study.ignores_predictors %}
         'The method difference ignores the score and covariates.',

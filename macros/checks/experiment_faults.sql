@@ -78,7 +78,8 @@
     having count(*) > 0
 {%- endmacro %}
 
-{# Such a covariate or segment came through the outcomes' join, so its NULLs carry the effect. #}
+{# Such a covariate or segment came through the outcomes' join, so its NULLs carry the effect. A few
+   rows may share their NULLs by chance. #}
 {% macro joined_covariate_fault(study) %}
     {% set pairs = [] %}
     {% for fit in study.fits %}
@@ -90,7 +91,8 @@
                 {% do pairs.append([
                     mlstrat.literal(name ~ ' is NULL wherever ' ~ study.metrics[metric - 1] ~ ' is'),
                     'count(case when y' ~ metric ~ ' is null then ' ~ columns[loop.index0] ~ ' end)',
-                    'count(*) - count(y' ~ metric ~ ')'
+                    'count(*) - count(y' ~ metric ~ ')',
+                    mlstrat.double('count(case when ' ~ columns[loop.index0] ~ ' is null then y' ~ metric ~ ' end)') ~ ' / greatest(count(y' ~ metric ~ '), 1)'
                 ]) %}
             {% endfor %}
         {% endfor %}
@@ -98,9 +100,8 @@
     select problem || ', so it seems to have been joined in with the outcomes, and would bias the effect. Take it from the cohort; if it is from there, fill in its NULLs.' as message
     from (
         select
-{{ mlstrat.stack(['problem', 'known', 'missing_outcomes'], pairs) }}
+{{ mlstrat.stack(['problem', 'known', 'missing_outcomes', 'null_elsewhere'], pairs) }}
         from input
-        where {{ study.outcomes | join(' is null or ') }} is null
     ) as pairs
-    where missing_outcomes > 0 and known = 0
+    where missing_outcomes > 0 and known = 0 and missing_outcomes * ln(greatest(null_elsewhere, 1e-300)) < ln(0.01)
 {%- endmacro %}

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.sql.render import evaluate
-from mlstrat_sql.tables import Source
+from mlstrat_sql.tables import Source, with_roles
 
 Names: TypeAlias = str | Sequence[str]
 Covariates: TypeAlias = Names | Mapping[str, Names]
@@ -67,6 +67,7 @@ def study_arguments(
         ),
         "cluster": columns.one(cluster),
     }
+    with_roles(source, {key: arguments[key] for key in ("unit", "cluster", "metrics", "block")})
     return columns.used, arguments if ratios is None else arguments | {"ratios": ratios}
 
 

@@ -89,7 +89,7 @@ def test_attrition_compares_the_observed_and_bounds_the_effect(surface):
     assert (row["n"], row["control_response_rate"]) == (60, pytest.approx(rates[1]))
     assert row["response_difference"] == pytest.approx(rates[0] - rates[1])
     assert row["response_p_value"] < 0.01
-    assert "see the Lee bounds" in row["notes"]
+    assert "the Lee bounds" in row["notes"]
 
     # With 80 copies of each unit, the number to keep is whole.
     copies, kept = np.sort(treated.drop_nulls().to_numpy().repeat(80)), 60 * control.count()
@@ -121,3 +121,57 @@ def test_a_cap_is_one_quantile_of_all_arms(surface):
         )
     tested = surface.randomization_test(frame, cap=0.93, draws=19, **options)
     assert tested["effect"].to_list() == pytest.approx(result["effect"].to_list())
+
+
+def test_refunds_do_not_let_the_cap_erase_a_rare_metric():
+    spend = np.zeros(400)
+    spend[:5] = [-20, -20, 30, 50, 70]
+    frame = experiment([(2, 2)] * 100).with_columns(
+        spend=spend, often=np.arange(400).clip(390) - 390
+    )
+    rare, often = mls.analyze(frame, unit="id", metrics=["spend", "often"], cap=0.98).rows(
+        named=True
+    )
+    assert (rare["capped_at"], often["capped_at"]) == (None, 1)
+    assert "The cap lowers 88.9% of the nonzero values." in often["notes"]
+
+
+def test_a_capped_unit_keeps_its_own_ratio(surface):
+    frame = ORDERS.with_columns(pl.col("spend", "orders") * (pl.col("id") % 4 == 0))
+    buyers = frame.filter(pl.col("orders") > 0)["spend", "orders"].to_numpy()
+    caps = np.quantile(buyers, 0.9, axis=0, method="inverted_cdf")
+    excess = pl.max_horizontal(1, pl.col("spend") / caps[0], pl.col("orders") / caps[1])
+    expected = mls.analyze(frame.with_columns(pl.col("spend", "orders") / excess), **RATIO)
+    result = surface.analyze(frame, cap=0.9, **RATIO)
+    assert result["capped_at", "denominator_capped_at"].row(0) == tuple(caps)
+    assert result["effect", "ci_upper"].row(0) == pytest.approx(
+        expected["effect", "ci_upper"].row(0)
+    )
+
+
+@pytest.mark.parametrize("control", [0, 1])
+def test_the_lee_bounds_errors_match_their_spread_over_experiments(control):
+    """The treatment keeps the worst third from dropping out, so the lower bound is far too low."""
+    random, z = np.random.RandomState(0), np.arange(600) % 2
+    y = random.normal(size=(150, 600))
+    observed = np.where((y > -0.43) | (z == 1) & (y > -1.5), y + z, np.nan)
+    columns = {f"y{run}": pl.Series(values).fill_nan(None) for run, values in enumerate(observed)}
+    frame = pl.DataFrame({"id": range(600), "arm": z, **columns})
+    options = {"block": None, "missing": "attrition", "estimand": "sample", "control": control}
+    result = mls.analyze(frame, unit="id", metrics=list(columns), **options)
+    truth = 1 - 2 * control
+    assert result.select(pl.lit(truth).is_between("ci_lower", "ci_upper").mean()).item() < 0.1
+    assert (
+        result.select(pl.lit(truth).is_between("lee_ci_lower", "lee_ci_upper").mean()).item() > 0.94
+    )
+    for side in ("lower", "upper"):
+        margin = (result[f"lee_ci_{side}"] - result[f"lee_{side}"]).abs().mean()
+        assert margin / 1.97 == pytest.approx(result[f"lee_{side}"].std(), rel=0.15)
+
+
+def test_a_few_shared_nulls_are_not_taken_for_a_join():
+    frame = ORDERS.with_columns(
+        y=pl.when(pl.col("id") > 0).then("y"), x1=pl.when(pl.col("id") % 3 > 0).then("x1")
+    )
+    result = mls.analyze(frame, unit="id", metrics="y", covariates="x1", missing="zero")
+    assert result["method"].item() == "cuped"

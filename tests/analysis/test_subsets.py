@@ -164,3 +164,40 @@ def test_a_segment_that_came_with_the_outcomes_is_refused():
     frame = FRAME.with_columns(y=pl.when(pl.col("region").is_not_null()).then("y"))
     with pytest.raises(mls.InputError, match="region is NULL wherever y is"):
         mls.analyze(frame, by="region", missing="zero", **BASE)
+
+
+def test_a_small_segment_without_conversions_is_not_a_precise_zero():
+    random, z = np.random.RandomState(0), np.arange(4000) % 2
+    design = pl.DataFrame({"id": range(4000), "arm": z, "is_tiny": np.arange(4000) < 24})
+    converted = random.random((60, 4000)) < 0.03 + 0.03 * z
+    tiny = analyzed(design, converted, by="is_tiny", block=None).filter(segment="true")
+    assert tiny["std_error"].null_count() > 12
+    assert (tiny["p_segments_differ"] < 0.05).sum() <= 3
+
+
+def test_a_small_subset_is_stretched_as_it_would_be_alone():
+    frame = experiment([(500, 500)]).with_columns(y=(pl.col("x2") * 1.2).exp())
+    frame = frame.with_columns(saw=pl.int_range(pl.len()).over("arm") < 40)
+
+    def stretch(row):
+        return (row["ci_upper"] - row["effect"]) / row["std_error"] / stats.t.isf(0.025, row["df"])
+
+    alone = stretch(mls.analyze(frame.filter("saw"), **BASE).row(0, named=True))
+    assert alone > 1.2
+    assert stretch(mls.analyze(frame, exposed="saw", **BASE).row(1, named=True)) == pytest.approx(
+        alone
+    )
+
+
+def test_members_of_a_cluster_keep_their_own_scores():
+    frame = experiment([(20, 20)] * 10).with_columns(home=pl.format("{}{}", "block", "arm"))
+    frame = frame.with_columns(
+        y=pl.col("x1") / 100 + (IS_TREATED & (pl.col("x2") > pl.col("x2").median()))
+    )
+    result = mls.analyze(frame, cluster="home", score="x2", score_quantiles=2, **BASE)
+    assert result["effect"][1:].to_list() == pytest.approx([0, 1], abs=0.01)
+
+
+def test_a_rare_segment_that_missed_the_small_arm_is_not_refused():
+    frame = experiment([(900, 100)]).with_columns(rare=IS_TREATED & (pl.col("id") < 30))
+    assert len(mls.analyze(frame, by="rare", estimand="sample", **BASE)) == 3

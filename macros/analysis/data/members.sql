@@ -54,8 +54,7 @@ predictor_scales as (
 {{ 'unranked' if readouts.quantiles > 0 else 'members' }} {{ mlstrat.as_materialized() if readouts.quantiles > 0 else mlstrat.as_inlined() }} (
     select
         {% for input in study.inputs %}
-        {% set value = 'coalesce(' ~ mlstrat.number(input.column) ~ ', 0)' %}
-        {{ value if study.cap is none else 'least(' ~ value ~ ', ' ~ input.column ~ '_cap)' }} as {{ input.column }},
+        {{ mlstrat.filled(input.column) if study.cap is none else mlstrat.capped(study, input) }} as {{ input.column }},
         {% endfor %}
         {% if study.missing == 'attrition' %}
         {% for outcome in study.outcomes %}
@@ -73,7 +72,7 @@ predictor_scales as (
         {% endfor %}
         {% for column, name in [['exposed', readouts.exposed], ['received', readouts.received]] %}
         {% if name is not none %}
-        coalesce({{ mlstrat.number(column) }}, 0) as {{ column }},
+        {{ mlstrat.filled(column) }} as {{ column }},
         {% endif %}
         {% endfor %}
         {% if readouts.quantiles > 0 %}
@@ -97,28 +96,17 @@ predictor_scales as (
 {%- endif %}
 {%- endmacro %}
 
-{# Someone who joined a cluster in a later wave was measured after its treatment began, so only
-   the members of its first wave give its score and covariates. #}
+{# Someone who joined a cluster in a later wave was measured after its treatment began, so they
+   take the mean score and covariates of the members of its first wave. #}
 {% macro has_latecomers(study) %}
     {{ return(study.cluster is not none and (study.sources | length > 0 or study.readouts.quantiles > 0 or study.learned is not none)) }}
 {% endmacro %}
 
 {% macro of_founders(study, value) -%}
-{{ 'avg(case when is_founder then ' ~ value ~ ' end) over (partition by cluster_id)' if mlstrat.has_latecomers(study) else value }}
+{{ 'case when is_founder then ' ~ value ~ ' else avg(case when is_founder then ' ~ value ~ ' end) over (partition by cluster_id) end' if mlstrat.has_latecomers(study) else value }}
 {%- endmacro %}
 
-{# One cap for all the arms. Where it would leave a single value, as of a rare conversion, there is none. #}
-{% macro cap_step(study) %}
-caps {{ mlstrat.as_materialized() }} (
-    select
-        {% for input in study.inputs %}
-        {% set value = mlstrat.number(input.column) if study.missing == 'attrition' else 'coalesce(' ~ mlstrat.number(input.column) ~ ', 0)' %}
-        coalesce(nullif({{ mlstrat.quantile(value, study.cap) }}, min({{ value }})), {{ mlstrat.infinity() }}) as {{ input.column }}_cap{{ '' if loop.last else ',' }}
-        {% endfor %}
-    from input
-    where {{ mlstrat.passed('guard') }}
-)
-{%- endmacro %}
+{% macro filled(column) %}coalesce({{ mlstrat.number(column) }}, 0){% endmacro %}
 
 {# An aggregate: the least value that has this share of the values at or below it. The share is
    lowered a hair, since engines round 0.07 * 100 differently. #}

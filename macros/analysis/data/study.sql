@@ -85,7 +85,7 @@
         {% do mlstrat.refuse('metrics must name from 1 to 200 columns, ratios included, not ' ~ count ~ '.') %}
     {% endif %}
     {% set inputs = [] %}
-    {% for name in metrics %}{% do inputs.append({'column': 'y' ~ loop.index, 'name': name}) %}{% endfor %}
+    {% for name in metrics %}{% do inputs.append({'column': 'y' ~ loop.index, 'name': name, 'metric': loop.index}) %}{% endfor %}
     {% for name in ratio_names %}
         {% set pair = mlstrat.name_list('The ratio ' ~ name, ratios.get(name)) %}
         {% if pair | length != 2 %}
@@ -94,7 +94,7 @@
             {% do mlstrat.refuse(name ~ ' is both a metric and a ratio. Give the ratio another name.') %}
         {% endif %}
         {% set number = metrics | length + loop.index %}
-        {% do inputs.extend([{'column': 'y' ~ number, 'name': pair[0]}, {'column': 'w' ~ number, 'name': pair[1]}]) %}
+        {% do inputs.extend([{'column': 'y' ~ number, 'name': pair[0], 'metric': number}, {'column': 'w' ~ number, 'name': pair[1], 'metric': number}]) %}
     {% endfor %}
     {{ return({'metrics': metrics + ratio_names, 'ratios': range(metrics | length + 1, count + 1) | list, 'inputs': inputs}) }}
 {% endmacro %}

@@ -130,7 +130,11 @@ parts {{ mlstrat.as_materialized() }} (
 {# A small arm seldom holds the rare large values of a skewed outcome. The pooled variance lets the
    other arm show them. #}
 {% set variances = [] %}
-{% for within in (['within_arms + between_small', 'pooled_large + pooled_small'] if population else ['within_arms + between_small']) %}
+{% set own_spread = 'within_arms + between_small' %}
+{% set pooled_spread = 'pooled_large + pooled_small' %}
+{# The guard on subsets takes that care under either estimand. #}
+{% set textbook = 'greatest(' ~ own_spread ~ ', case when metric = ' ~ mlstrat.membership() ~ ' then ' ~ pooled_spread ~ ' end)' if study.readouts.has_subsets else own_spread %}
+{% for within in ([own_spread, pooled_spread] if population else [textbook]) %}
     {% for spread in (['0', 'heterogeneity'] if population else ['0']) %}
         {% do variances.append(["'" ~ within ~ ' + ' ~ spread ~ "'", '(' ~ within ~ ') * fit_cost + ' ~ spread]) %}
     {% endfor %}

@@ -3,12 +3,17 @@
    balance, so the interval is stretched, by a share that grows with the skewness and vanishes as
    the smaller arm grows. docs/accuracy.md has the alternatives.
 
-   From `source` to `stretches`: that share for each comparison and metric. #}
-{% macro stretch_steps(source, study) %}
+   From `source` to `stretches`: that share for each comparison and metric. Where only a share of the
+   units is `counted`, the linearised values' squared skewness is theirs over that share. #}
+{% macro stretch_steps(source, study, totals) %}
 {% set rows = [] %}
 {% for y in study.outcomes %}
     {% set d = '(' ~ y ~ ' - ' ~ y ~ '_mean)' %}
-    {% do rows.append([loop.index | string, 'avg(' ~ d ~ ' * ' ~ d ~ ' * ' ~ d ~ ') / nullif(power(avg(' ~ d ~ ' * ' ~ d ~ '), 1.5), 0)']) %}
+    {% do rows.append([
+        loop.index | string,
+        'coalesce(power(avg(' ~ d ~ ' * ' ~ d ~ ' * ' ~ d ~ ') / nullif(power(avg(' ~ d ~ ' * ' ~ d ~ '), 1.5), 0), 2), 0)',
+        mlstrat.double('greatest(count(nullif(' ~ totals.outcomes[loop.index0].per ~ '_share, 0)), 1)') ~ ' / count(*)' if study.is_linearised else '1'
+    ]) %}
 {% endfor %}
 plain_means {{ mlstrat.as_materialized() }} (
     select
@@ -19,12 +24,15 @@ plain_means {{ mlstrat.as_materialized() }} (
     from {{ source }}
     group by comparison, treated
 ),
-stretches as (
-    select comparison, metric, least(0.5, least(4 * greatest(coalesce(skewness * skewness, 0) - 1, 0), sqrt(2 * units)) / fewest) as stretch
+stretches {{ mlstrat.as_materialized() }} (
+    select
+        comparison, metric,
+        squared_skewness / fewest as rarity,
+        least(0.5, least(4 * greatest(squared_skewness - 1 / counted, 0), sqrt(2 * units / counted)) / fewest) as stretch
     from (
         select
             u.comparison, count(*) as units, min(arm_units) as fewest,
-{{ mlstrat.stack(['metric', 'skewness'], rows) }}
+{{ mlstrat.stack(['metric', 'squared_skewness', 'counted'], rows) }}
         from {{ source }} as u
         join plain_means as m on m.comparison = u.comparison and m.treated = u.treated
         group by u.comparison
@@ -33,10 +41,14 @@ stretches as (
 {%- endmacro %}
 
 {# A limit moved away from its estimate. It keeps its sign, and so its agreement with the p-value. #}
-{% macro stretched(limit, estimate) -%}
+{% macro stretched(limit, estimate, options) -%}
+{% if options.estimand == 'sample' -%}
+{{ limit }}
+{%- else -%}
 case
         when stretch > 0 and abs({{ limit }}) < {{ mlstrat.infinity() }}
             then greatest(least(({{ limit }}) / 3, 3 * ({{ limit }})), least(greatest(({{ limit }}) / 3, 3 * ({{ limit }})), {{ limit }} + stretch * ({{ limit }} - {{ estimate }})))
         else {{ limit }}
     end
+{%- endif %}
 {%- endmacro %}

@@ -13,7 +13,7 @@
 {%- endmacro %}
 
 {% macro anytime_p_value() -%}
-{% set ratio = 'power(least(abs(e.effect / e.std_error), 1e100), 2) / e.df' -%}
+{% set ratio = 'power(least(abs(e.t), 1e100), 2) / e.df' -%}
 case
             when e.std_error is not null and not has_started then 1
             when e.std_error is not null then exp(greatest(-700, least(0, ln(1 + u) / 2 - (e.df + 1) / 2 * ({{ mlstrat.log1p(ratio) }} - {{ mlstrat.log1p(ratio ~ ' / (1 + u)') }}))))

@@ -8,7 +8,7 @@ segment_shares {{ mlstrat.as_materialized() }} (
         e.*, arm_number, dimension,
         coalesce(case when has_spread then size end / sum(case when has_spread then size end) {{ siblings }}, 0) as segment_share,
         sum(case when has_spread then df_factor end) {{ siblings }} - df_factor as others_df_factor,
-        count(case when has_spread then 1 end) {{ siblings }} > 1 as has_others
+        count(case when has_spread then 1 end) {{ siblings }} - 1 as others
     from own_evenness as e
     join questions as q on q.comparison = e.comparison
     where metric <= {{ study.metrics | length }}
@@ -16,7 +16,7 @@ segment_shares {{ mlstrat.as_materialized() }} (
 evenness as (
     select comparison, metric, is_defined, has_spread, df_factor, could_adjust from own_evenness
     union all
-    select comparison, {{ mlstrat.contrast_of(0) }} + metric, has_spread and has_others, has_spread and has_others, least(df_factor, others_df_factor), could_adjust
+    select comparison, {{ mlstrat.contrast_of(0) }} + metric, has_spread and others > 0, has_spread and others > 0, least(df_factor, others_df_factor), could_adjust
     from segment_shares
 ),
 measured as (
@@ -40,6 +40,20 @@ measured as (
         group by comparison, arm_number, dimension
     ) as s on s.comparison = u.comparison
 )
+{%- endmacro %}
+
+{# A small segment may hold none of a metric's rare values, and so pass for a precise zero. Each
+   contrast's variance therefore allows for one such value more in every segment's arms. Its size
+   comes from the whole comparison, where it would add the share `rarity` to the variance. #}
+{% macro unseen_variances() -%}
+(
+        select
+            s.comparison, {{ mlstrat.contrast_of(0) }} + s.metric as metric,
+            whole.variance * rarity * (power(1 / nullif(segment_share, 0) - 1, 2) + others) as unseen_variance
+        from segment_shares as s
+        join estimates as whole on whole.comparison = s.arm_number and whole.metric = s.metric
+        join stretches on stretches.comparison = s.arm_number and stretches.metric = s.metric
+    )
 {%- endmacro %}
 
 {# `segment_tests`: each segment against the rest, and Simes's combination of a dimension's tests. #}
