@@ -19,7 +19,7 @@ from mlstrat_sql.experiments.waves import store_first_wave
 from mlstrat_sql.operations.columns import Names, plain
 from mlstrat_sql.operations.fit import fit
 from mlstrat_sql.operations.fit_arms import fit_arms
-from mlstrat_sql.tables import Source, TableLike
+from mlstrat_sql.tables import Source, TableLike, with_roles
 
 
 class Catalog:
@@ -92,7 +92,7 @@ class Catalog:
         )
         record = self._store.find(name)
         if record is None:
-            source = find_table(self._store, cohort)
+            source = with_roles(find_table(self._store, cohort), design.assignment)
             design = design.spelled_as_in(source)
             if pretest is not None:
                 scorer = _fitted(find_table(self._store, pretest), source, design, learner)

@@ -7,7 +7,7 @@ from mlstrat_sql.designs.arm_models import ArmModels, Scorer
 from mlstrat_sql.experiments.columns import as_first_recorded, as_recorded
 from mlstrat_sql.experiments.design import Design
 from mlstrat_sql.experiments.stores import Record, Store
-from mlstrat_sql.tables import Source, WarehouseSource
+from mlstrat_sql.tables import Source, WarehouseSource, with_roles
 
 
 def store_first_wave(store: Store, record: Record, model: Scorer | None, cohort: Source) -> None:
@@ -28,6 +28,7 @@ def store_next_wave(store: Store, record: Record, model: Scorer | None, cohort: 
         cohort.column(name, " The experiment's design needs it.")
     enrolled, added = store.assignments(record.table), design.added_columns
     types = store.column_types(enrolled)
+    with_roles(cohort, design.assignment, WarehouseSource(engine, enrolled, list(types)))
     recorded = {name: native for name, native in types.items() if name not in added}
     unit = engine.quote(design.unit)
     with cohort.placed_on(engine, cohort.named(*recorded)) as relation:

@@ -9,9 +9,9 @@ import polars as pl
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.lab.simulation import Split
 from mlstrat_sql.lab.splits import ENOUGH_FITS
+from mlstrat_sql.learning.notes import LEAK_R2
 
 TARGET_POWER = 0.7
-SUSPECT_ERROR = 0.02
 BINS, REACH = 81, 4  # Out to this many standard errors of complete randomization.
 
 
@@ -98,7 +98,7 @@ def _notes(own: pl.DataFrame) -> str:
     if note and count < own.height:
         note = f"{note.removesuffix('.')} in {count} of {own.height} splits."
     if own["squared_error"].count() and (
-        own["squared_error"].sum() < SUSPECT_ERROR * own["complete_squared_error"].sum()
+        own["squared_error"].sum() < (1 - LEAK_R2) * own["complete_squared_error"].sum()
     ):
         note += " The score all but equals the outcome. Is a covariate measured too late?"
     if own["effect"][0] == 0:

@@ -7,7 +7,7 @@ from mlstrat_sql.designs.arm_models import ArmModels, Scorer, blocking_for
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.operations.columns import Columns, Names, arm_labels, plain
 from mlstrat_sql.sql.render import evaluate
-from mlstrat_sql.tables import TableLike, open_table
+from mlstrat_sql.tables import TableLike, open_table, with_roles
 from mlstrat_sql.tables.source import DESIGN_COLUMNS
 
 
@@ -74,7 +74,7 @@ def assign(
 
     from mlstrat_sql.designs.forming import formed_blocks
 
-    formed = formed_blocks(source, columns.used, model, arguments)
+    formed = formed_blocks(with_roles(source, arguments), columns.used, model, arguments)
     return source.extend(
         "assign_formed",
         columns.used,

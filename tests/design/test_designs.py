@@ -137,6 +137,16 @@ def test_every_kind_of_table_comes_back_as_itself(designs, kind):
     assert_frame_equal(rows(plan), assign(**designs["kmeans"]))
 
 
+def test_a_files_ids_stay_text_when_it_is_matched_or_enrolled(tmp_path):
+    cohort = USERS[:20].select("x", id=pl.format("1.{}", pl.col("id") + 1))  # 1.1 and 1.10.
+    cohort.write_csv(path := tmp_path / "cohort.csv")
+    cohort[:12].write_csv(early := tmp_path / "early.csv")
+    design = {"unit": "id", "seed": 1, "score": None, "match": "x"}
+    assert_frame_equal(mls.assign(path, **design), mls.assign(cohort, **design))
+    with mls.connect() as warehouse:
+        assert warehouse.design("trial", cohort=early, **design).enroll(path) == 8
+
+
 def test_every_engine_gives_the_same_arms(any_warehouse, designs):
     design = designs["kmeans"] | {"bins": {"x": 2}, "cluster": "school"}
     plan = assign(create_table(any_warehouse, "cohort", USERS), **design)
