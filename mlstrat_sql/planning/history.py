@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.notes import LEAK_R2
 from mlstrat_sql.learning.refitting import feature_matrix, out_of_fold
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.operations.fit import MAX_CELLS, MAX_ROWS
@@ -18,7 +19,7 @@ from mlstrat_sql.tables import Source
 Integers = NDArray[np.int64]
 
 FEWEST_UNITS = 20
-NOTABLE_DOUBT, SUSPECT_VARIANCE = 0.05, 0.03
+NOTABLE_DOUBT = 0.05
 FOLDS = 5
 ROWS_FOR_TWO_FOLDS = 100_000  # Half of these teach a model nearly as much as all.
 
@@ -64,7 +65,7 @@ class History:
             )
         known = np.column_stack([self.people, self.score, *self.covariates])
         left = gaps - known @ np.linalg.lstsq(known, gaps)[0]
-        if left.var() < SUSPECT_VARIANCE * gaps.var() and len(gaps) > 2 * known.shape[1]:
+        if left.var() < (1 - LEAK_R2) * gaps.var() and len(gaps) > 2 * known.shape[1]:
             notes.append(
                 "The outcome is predicted almost perfectly. If a covariate was measured along "
                 "with it, these figures are far too good: leave that covariate out."

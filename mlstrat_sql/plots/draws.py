@@ -9,7 +9,7 @@ import polars as pl
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.operations.columns import Covariates, Names, Ratios, plain, study_arguments
-from mlstrat_sql.operations.randomization_test import _draws
+from mlstrat_sql.operations.randomization_test import _draws, prepared_units
 from mlstrat_sql.plots.chart import BLUE, FAINT, MOST_PANELS, Chart, canvas, label
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import TableLike, open_table
@@ -60,7 +60,7 @@ def randomization(
         source, unit=unit, metrics=metrics, covariates=covariates, ratios=ratios, **roles
     )
     study |= {"control": plain(control), "missing": missing, "cap": cap}
-    found = list(_distributions(source.query("randomization_units", columns, **study), settings))
+    found = list(_distributions(prepared_units(source, columns, study), settings))
     with canvas([2.9 if len(found) == 1 else 2.2] * len(found)) as (figure, all_axes):
         for axes, distribution in zip(all_axes, found, strict=True):
             _draw(axes, distribution)

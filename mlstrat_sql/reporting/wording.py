@@ -89,11 +89,12 @@ class Effect:
         if row.get("complier_effect") is not None:
             size = number(row["complier_effect"], self._doubt("complier_"), signed=True)
             said.append(f"On those who took it up: {size} ({self.interval('complier_')}).")
-        if row.get("lee_lower") is not None:
-            lower, upper = (number(row[f"lee_{side}"], signed=True) for side in ("lower", "upper"))
-            said.append(f"Lee's bounds for attrition: {lower} to {upper}.")
+        if row.get("lee_ci_lower") is not None:
+            said.append(f"If the treatment changed who responds: {self.interval('lee_')} (Lee).")
         if row.get("capped_at") is not None:
             said.append(f"Capped at {number(row['capped_at'])}.")
+        if row.get("denominator_capped_at") is not None:
+            said.append(f"Its denominator is capped at {number(row['denominator_capped_at'])}.")
         return said + [row["notes"]] * bool(row["notes"])
 
     @property

@@ -77,6 +77,9 @@ def test_readouts_and_a_flat_metric_reach_the_page(results):
         assert said in html
     compliers = report(rows, **STUDY, received="took")
     assert f"took it up: +{compliers.effects['complier_effect'].item():.2f}" in compliers.html
+    gappy = rows.with_columns(spend=pl.when(pl.col("id") % 9 > 0).then("spend"))
+    bounded = report(gappy, **STUDY, missing="attrition")
+    assert f"who responds: {bounded.effects['lee_ci_lower'].item():+.2f} to" in bounded.html
 
 
 def test_a_stored_experiment_reports_its_design_and_then_its_results(warehouse, experiment):
