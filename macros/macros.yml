@@ -68,7 +68,7 @@ macros:
       - {name: score_quantiles, type: "optional[int]", description: Adds rows for this many quantiles of the score.}
       - {name: correction, type: "optional[string]", description: "holm or benjamini_hochberg. Adds p_adjusted."}
       - {name: anytime, type: bool, description: "Intervals and p-values that hold however often they are read. Default: false."}
-      - {name: planned_units, type: "optional[int]", description: "The size at which anytime intervals are tightest. Default: 10,000."}
+      - {name: planned_units, type: "optional[int]", description: "The size at which anytime intervals are tightest. Default: 1,000."}
       - {name: learner, type: "optional[string]", description: For the methods that need Python.}
 
   - name: randomization_test

@@ -63,6 +63,6 @@ with {{ mlstrat.experiment_steps(data, study, totals.summed) }},
         'alpha': mlstrat.level(alpha),
         'correction': none if correction is none else mlstrat.one_of('correction', correction, ['holm', 'benjamini_hochberg']),
         'anytime': anytime,
-        'planned_units': 10000 if planned_units is none else mlstrat.whole_number('planned_units', planned_units, 10, 1000000000000)
+        'planned_units': 1000 if planned_units is none else mlstrat.whole_number('planned_units', planned_units, 10, 1000000000000)
     }) }}
 {% endmacro %}
