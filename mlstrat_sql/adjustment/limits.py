@@ -56,6 +56,6 @@ def require_few_slopes(
     if units < (needed := units_needed(method, estimand, slopes, candidates)):
         raise InputError(
             f"The method {method} selected {slopes:,} of {candidates:,} columns for {fit}. Its "
-            f"interval would be too short with fewer than {needed:,} units in that arm, and there "
-            f"are {units:,}. Use cross_estimation."
+            f"interval can then be trusted from {needed:,} units in that arm, and there are "
+            f"{units:,}. Use cross_estimation."
         )

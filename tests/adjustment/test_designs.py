@@ -92,6 +92,20 @@ def test_a_copy_of_the_arm_does_not_take_the_effect(study):
     assert result["effect"].item() == pytest.approx(20, abs=0.4)
 
 
+@pytest.mark.parametrize("options", METHODS[2:], ids=lambda options: options["method"])
+def test_fewer_blocks_than_folds(options):
+    frame = trial(32, block_size=8).with_columns(y=pl.col("y") + 20 * pl.col("x1"))
+    result = mls.analyze(frame, **STUDY, **options)
+    assert result["n"].item() == 16
+    assert abs(result["effect"].item() - 1) < 3 * result["std_error"].item() < 3
+
+
+def test_a_metric_that_is_constant_in_each_arm(study):
+    frame = trial(200).with_columns(y=0.1 + 0.2 * (pl.col("arm") == "treatment"))
+    result = mls.analyze(frame, **study)
+    assert result.select("effect", "std_error").row(0) == (pytest.approx(0.2), None)
+
+
 def test_a_stored_experiment(study):
     frame = trial(300)
     with mls.connect() as warehouse:
