@@ -15,7 +15,8 @@ from mlstrat_sql.engines import Engine
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.sql.render import evaluate
 
-FEWEST_ZEROS = 10  # So many can hardly all lack a covariate by chance.
+# A covariate's NULLs are put down to chance in fewer rows, or where they are likelier than this.
+FEWEST_ZEROS, LEAST_CHANCE = 10, 0.001
 
 
 def checked_covariates(arguments: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -49,9 +50,8 @@ def guarded_design(
     for metric, names in lists.items():
         found = [name for name in names if name in encoding.unusable]
         if arguments["missing"] != "error" and not found:
-            found = _null_wherever(
-                engine, rows, names, f"{_raw(engine, arguments, metric)} is null"
-            )
+            is_missing = f"{_raw(engine, arguments, metric)} is null"
+            found = list(_null_wherever(engine, rows, names, is_missing))
         suspects[metric] = found[:MOST_IN_SQL]
     items = {name: f"t.{engine.quote(name)}" for name in columns}
     for name in chain(*suspects.values()):
@@ -71,7 +71,8 @@ def refuse_joined_and_filled(
     if arguments["arm"] == "assigned_arm":  # A stored experiment's covariates are its cohort's.
         return
     is_zero = f"coalesce({engine.render('number', _raw(engine, arguments, metric))}, 0) = 0"
-    if joined := _null_wherever(engine, rows, names, is_zero, FEWEST_ZEROS):
+    chances = _null_wherever(engine, rows, names, is_zero, FEWEST_ZEROS)
+    if joined := [name for name, chance in chances.items() if chance < LEAST_CHANCE]:
         raise InputError(
             f"{joined[0]} is NULL wherever {metric} is zero, so it seems to have been joined in "
             "with the outcomes, and would bias the effect. Take it from the cohort; if it is from "
@@ -86,8 +87,11 @@ def _raw(engine: Engine, arguments: Mapping[str, Any], metric: str) -> str:
 
 def _null_wherever(
     engine: Engine, rows: str, names: Sequence[str], condition: str, fewest: int = 1
-) -> list[str]:
+) -> dict[str, float]:
+    """The covariates that are NULL in all the rows, `fewest` or more, that meet a condition. Each
+    has the chance of that by coincidence, and the least comes first."""
     if not names:
-        return []
-    places = engine.query(engine.render("learned_null_wherever", rows, names, condition, fewest))
-    return sorted(names[place] for place in places["place"])
+        return {}
+    found = engine.query(engine.render("learned_null_wherever", rows, names, condition)).rows()
+    chances = [(share**count, names[place]) for place, count, share in found if count >= fewest]
+    return {name: chance for chance, name in sorted(chances)}

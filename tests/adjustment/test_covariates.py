@@ -112,7 +112,7 @@ def spoil(name, value):
         ([pl.col("block").alias("cluster")], {}, "the cluster argument is not set"),
         ([spoil("y", None), spoil("x5", None)], {"missing": "zero"}, "x5 is NULL wherever y"),
         (
-            [spoil("y", None), spoil("region", None)],
+            [pl.when(pl.col("region").is_not_null()).then("y").alias("y")],
             {"missing": "attrition", "covariates": ["x1", "region"]},
             "region is NULL wherever y",
         ),
@@ -132,6 +132,15 @@ def test_bad_input_gets_the_sql_message_before_any_fit(change, options, message,
             mls.analyze(FRAME.with_columns(change), **study)
         messages.append(str(refusal.value))
     assert messages[0] == messages[1]
+
+
+def test_sparse_covariates_do_not_hide_a_joined_one():
+    sparse = {f"a{i}": pl.when(pl.col("id") % 9 == 0).then(pl.col("x3") + i) for i in range(40)}
+    frame = FRAME.with_columns(spoil("y", None), spoil("x5", None), **sparse)
+    study = STUDY | {"method": "cross_estimation", "missing": "zero"}
+    assert mls.analyze(frame, **study, covariates=list(sparse))["n"].item() == 300
+    with pytest.raises(mls.InputError, match="x5 is NULL wherever y is"):
+        mls.analyze(frame, **study, covariates=[*sparse, "x5"])
 
 
 @pytest.mark.parametrize(

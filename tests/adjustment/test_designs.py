@@ -68,6 +68,20 @@ def test_the_fit_sees_the_capped_outcome(study):
     assert_frame_equal(result.drop("notes", "capped_at"), expected.drop("notes"))
 
 
+def test_a_ratio_is_capped_for_the_fit_as_for_the_estimate():
+    frame = trial(400).with_columns(orders=5 + pl.col("x4").clip(-3, 3))
+    frame = frame.with_columns(
+        pl.col("y", "orders") * pl.when(pl.col("id") == 7).then(1e6).otherwise(1)
+    )
+    excess = pl.max_horizontal(
+        1, *(pl.col(name) / frame[name].sort()[395] for name in ("y", "orders"))
+    )
+    capped = frame.with_columns(pl.col("y", "orders") / excess)
+    study = STUDY | {"metrics": [], "ratios": {"value": ["y", "orders"]}, "method": "lasso"}
+    result, expected = mls.analyze(frame, **study, cap=0.99), mls.analyze(capped, **study)
+    assert_frame_equal(result["effect", "std_error"], expected["effect", "std_error"])
+
+
 def test_latecomers_supply_no_covariates(study):
     is_late = pl.col("id").rank().over("school") > 3
     frame = trial(1000, cluster="school").with_columns(

@@ -61,22 +61,25 @@ from (
 where level_rank <= {{ most }}
 {% endmacro %}
 
-{# The `place` of each column that is NULL in all the rows that meet a condition, where at least
-   `fewest` do. #}
-{% macro learned_null_wherever(rows, names, condition, fewest) %}
+{# The `place` of each column that is NULL in all the `matches` of a condition, and the share of the
+   other rows in which it is. #}
+{% macro learned_null_wherever(rows, names, condition) %}
 {% set items = [] %}
 {% for name in names %}
     {% do items.append([loop.index0 | string, 't.' ~ mlstrat.quote(name) ~ ' is not null']) %}
 {% endfor %}
-select place
+select
+    place,
+    count(case when is_match then 1 end) as matches,
+    coalesce(avg({{ mlstrat.double('case when is_match then null when is_known then 0 else 1 end') }}), 0) as null_elsewhere
 from (
     select
+        {{ condition }} as is_match,
 {{ mlstrat.stack(['place', 'is_known'], items) }}
     from {{ rows }} as t
-    where {{ condition }}
 ) as stacked
 group by place
-having count(*) >= {{ fewest }} and not bool_or(is_known)
+having bool_or(is_match) and not bool_or(is_match and is_known)
 {% endmacro %}
 
 {# A covariate as a double: a time counts seconds. Where Python knows that the type is an integer or
