@@ -20,7 +20,7 @@ from mlstrat_sql.kernels.runtime import CORES, on_all_cores
 from mlstrat_sql.learning.auto.blend import blend
 from mlstrat_sql.learning.estimators import LINEAR_MODELS, Learned, require_storable
 from mlstrat_sql.learning.predictor import Predictor
-from mlstrat_sql.learning.second_order import LineMaker, train_second_order
+from mlstrat_sql.learning.second_order import LineMaker, require_few_products, train_second_order
 from mlstrat_sql.learning.training import (
     one_thread,
     train_linear,
@@ -65,6 +65,8 @@ def train(learner: Any, features: Floats, outcome: Floats, seed: int, degree: in
             trainer = partial(_users_own, learner)
             learned, held_out = _cross_validated(trainer, features, outcome, seed)
             return Trained(type(learner).__name__, learned, _r2(outcome, held_out))
+        if degree == 2:  # Or a fold, which is smaller, might pass and delay the refusal.
+            require_few_products(features)
         return _built_in(learner, degree, features, outcome, seed)
 
 

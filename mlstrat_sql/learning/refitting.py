@@ -42,7 +42,7 @@ def fit_predictors(
         # A learner cuts its own tuning folds by position.
         chosen = np.random.RandomState(seed).permutation(np.arange(len(outcome))[np.asarray(units)])
         seen, target = features.take(chosen, axis=1), outcome[chosen].astype(np.float64)
-        if len(target) < FEWEST_ROWS or target.std() == 0 or np.isnan(seen).all():
+        if len(target) < FEWEST_ROWS or np.ptp(target) == 0 or np.isnan(seen).all():
             return Predictor.constant(float(target.mean()) if len(target) else 0.0, len(features))
         with one_thread("openmp"):
             return train_untested(learner, seen, target, seed, degree)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.estimators import Learned
 from mlstrat_sql.learning.terms import Factors, Terms
-from mlstrat_sql.learning.training import known_means, train_linear
+from mlstrat_sql.learning.training import beyond_rounding, known_means, train_linear
 from mlstrat_sql.learning.trees import Floats
 
 LineMaker = Callable[[int, int], Any]  # An estimator for so many features and rows.
@@ -24,7 +24,7 @@ def train_second_order(estimator: LineMaker, features: Floats, outcome: Floats) 
     width = len(features)
     factors = _centred(features)
     values = factors.values(features)
-    first, second = _informative_pairs(values)
+    first, second = _informative_pairs(values, factors.centre)
     spreads = values.std(axis=1)
     scales = 1 / (spreads[first] * spreads[second])
     products = values[first] * values[second] * scales[:, None]
@@ -41,6 +41,11 @@ def train_second_order(estimator: LineMaker, features: Floats, outcome: Floats) 
     return Learned(predictor, gains[:width] + halves)
 
 
+def require_few_products(features: Floats) -> None:
+    factors = _centred(features)
+    _informative_pairs(factors.values(features), factors.centre)
+
+
 def _centred(features: Floats) -> Factors:
     width = len(features)
     unbounded = np.full(width, np.inf)
@@ -48,7 +53,9 @@ def _centred(features: Floats) -> Factors:
     return Factors(source, -unbounded, unbounded, known_means(features), np.zeros(width))
 
 
-def _informative_pairs(values: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _informative_pairs(
+    values: Floats, centres: Floats
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The pairs of rows whose product is not itself a line in the two.
 
     It is one for two-valued rows that lack one of their four combinations: an indicator with
@@ -56,7 +63,7 @@ def _informative_pairs(values: Floats) -> tuple[NDArray[np.intp], NDArray[np.int
     """
     rows = values.shape[1]
     lowest, highest = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
-    varies = (lowest < highest).ravel() & (values.std(axis=1) > 0)
+    varies = beyond_rounding(values.std(axis=1), centres)
     two_valued = ((values == lowest) | (values == highest)).all(axis=1)
     informative = np.triu(np.outer(varies, varies))
     high = (values == highest)[two_valued].astype(np.float64)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.utils import get_tags
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
@@ -36,6 +37,11 @@ def known_means(features: Floats) -> Floats:
     return means
 
 
+def beyond_rounding(spreads: Floats, centres: Floats) -> NDArray[np.bool_]:
+    """A constant's spread is rounding error, which scaling would blow up into a feature."""
+    return spreads > 1e-13 * np.abs(centres)
+
+
 def train_linear(estimator: Any, features: Floats, outcome: Floats, *, scale: bool) -> Learned:
     """A missing or infinite value takes its feature's mean, and an indicator of its own."""
     known = np.isfinite(features)
@@ -43,8 +49,7 @@ def train_linear(estimator: Any, features: Floats, outcome: Floats, *, scale: bo
     gappy = np.flatnonzero(~known.all(axis=1))
     design = np.vstack([np.where(known, features, means[:, None]), ~known[gappy]])
     centres, spreads = design.mean(axis=1), design.std(axis=1)
-    # A constant's spread is rounding error, which scaling would blow up into a feature.
-    varies = spreads > 1e-13 * np.abs(centres)
+    varies = beyond_rounding(spreads, centres)
     shifts, factors = np.zeros(len(design)), np.ones(len(design))
     if scale:
         shifts, factors = centres, np.divide(1, spreads, out=np.zeros(len(design)), where=varies)

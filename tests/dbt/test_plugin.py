@@ -27,7 +27,8 @@ def predict(fitted, table="cohort"):
 
 def test_models_fitted_side_by_side_score_as_in_python(project):
     project.load(pretest=PRETEST, cohort=USERS)
-    fits = {"trees": {"seed": "it's"}, "line": {"learner": "ols", "covariates": "x", "seed": 3}}
+    line = {"learner": "ols", "degree": 2, "covariates": "x", "seed": 3}
+    fits = {"trees": {"seed": "it's"}, "line": line}
     for name, arguments in fits.items():
         project.model(name, "fit", "pretest", TABLE, **FIT, **arguments)
         project.write(f"models/by_{name}.sql", TABLE + predict(f"ref('{name}')"))

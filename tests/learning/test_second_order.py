@@ -44,6 +44,13 @@ def test_products_explain_what_a_line_cannot(curved, learner):
     assert unseen.select(loaded.expr())["score"].equals(model.predict(unseen))
 
 
+def test_a_constant_with_nulls_gets_no_products(curved):
+    table = curved.with_columns(fee=pl.when(pl.col("c") > -1).then(0.1))
+    model = fit(table, learner="ridge")
+    raised = table.with_columns(pl.col("fee") * 2)
+    np.testing.assert_allclose(model.predict(raised), model.predict(table))
+
+
 def test_a_product_that_overflows_is_refused_by_name(curved):
     with pytest.raises(mls.InputError, match=r"where b is 1e\+200"):
         fit(curved, learner="ols").predict(curved.with_columns(b=1e200))

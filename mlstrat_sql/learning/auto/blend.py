@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import nnls  # type: ignore[import-untyped]
+from scipy.optimize import nnls
 from sklearn import config_context
 
 from mlstrat_sql.kernels.runtime import on_all_cores

@@ -18,7 +18,7 @@ from mlstrat_sql.learning.trees import Floats
 PENALTIES = 16
 BENDS = np.array([0.2, 0.4, 0.6, 0.8])  # Quantiles.
 MOST_BENT_FEATURES = 200  # With more, the bends would cost much and find little.
-MOST_CELLS = 10_000_000  # Rows times factors. Boosting sees the rows beyond.
+MOST_CELLS = 40_000_000  # Rows times factors. Boosting sees the rows beyond.
 FEWEST_ROWS_LEARNED = 1000  # However wide the table is.
 ROWS_PER_OUTLIER, MOST_OUTLIERS = 150, 2  # At each end of a feature.
 SMALLEST_SCALE = 1e-150  # Below it, a slope could overflow.
