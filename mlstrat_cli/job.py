@@ -93,7 +93,7 @@ class Job(ExitStack):
 
     def enrolled(self) -> int:
         experiment = self.connect(writes=True).experiment(self.arguments["name"])
-        return experiment.enroll(self._opened(experiment.design.assignment)["cohort"])
+        return experiment.enroll(self._opened()["cohort"])
 
     def script(self, piped: TextIO) -> str:
         query, path = self.arguments.get("query"), self.places.get("script")
