@@ -10,6 +10,8 @@ import time
 from itertools import chain
 
 import assignment
+import fit_and_assign
+import mlrate
 import randomization
 import scoring
 
@@ -26,7 +28,7 @@ def seconds(work):
 def main(words):
     print("| job | peer | peer, s | ours, s | times as fast | target |\n|---|---|---|---|---|---|")
     for job, peer_name, peer, ours, target in chain(
-        scoring.jobs(), assignment.jobs(), randomization.jobs()
+        *(module.jobs() for module in (scoring, assignment, randomization, fit_and_assign, mlrate))
     ):
         if words and not any(word in job for word in words):
             continue

@@ -6,6 +6,7 @@ from mlstrat_sql.designs.arm_models import ArmModels
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.experiments.experiment import Experiment
 from mlstrat_sql.learning.model import Model
+from mlstrat_sql.learning.notes import ModelWarning
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.assign import assign
 from mlstrat_sql.operations.check import check
@@ -25,6 +26,7 @@ __all__ = [
     "Experiment",
     "InputError",
     "Model",
+    "ModelWarning",
     "Report",
     "Warehouse",
     "analyze",

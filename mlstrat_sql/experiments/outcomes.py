@@ -12,7 +12,7 @@ from mlstrat_sql.experiments.design import Design
 from mlstrat_sql.experiments.options import JOIN_OPTIONS, NO_OUTCOMES
 from mlstrat_sql.experiments.stores import Record, Store
 from mlstrat_sql.operations.columns import Columns, plain
-from mlstrat_sql.tables import Source, WarehouseSource
+from mlstrat_sql.tables import Source, WarehouseSource, with_roles
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ def joined_outcomes(
             raise InputError(NO_OUTCOMES)
         no_rows = f"(select * from {assignments} where false)"
         outcomes = WarehouseSource(engine, no_rows, recorded.columns)
+    with_roles(outcomes, options | {"unit": design.unit, "cluster": design.cluster}, recorded)
     measured = Columns(outcomes)
     options = options | _spelled(options, measured, Columns(recorded))
     items = ", ".join(

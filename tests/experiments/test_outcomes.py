@@ -159,3 +159,11 @@ def test_late_members_of_a_cluster_do_not_bias_the_effect(run, duck):
         "id", spend=pl.col("before") + random.normal(size=400) / 10
     )
     assert run(outcomes, metrics="spend")["effect"].item() == pytest.approx(1, abs=0.05)
+
+
+def test_a_file_s_ids_are_read_as_the_stored_ones_are(duck, users, spend, tmp_path):
+    as_text = pl.col("id").cast(pl.String)
+    experiment = duck.design("b", cohort=users.with_columns(as_text), unit="id", score="before")
+    spend.write_csv(tmp_path / "spend.csv")
+    expected = experiment.analyze(spend.with_columns(as_text), metrics="spend")
+    assert_frame_equal(experiment.analyze(tmp_path / "spend.csv", metrics="spend"), expected)
