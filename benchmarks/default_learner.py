@@ -64,15 +64,19 @@ def adjusted_mse(random, y, x):
     return design_variance(residuals) + excess
 
 
+def forest_scores(history, rest):
+    return mls.fit(history, unit="unit", outcome="y", learner="forest").predict(rest).to_numpy()
+
+
 def compare(history, rest, baseline, random):
     """One split's variances and errors, in units of the unseen outcomes' variance."""
     y = (rest["y"] / rest["y"].std()).to_numpy()
-    models = {n: mls.fit(history, unit="unit", outcome="y", learner=n) for n in ("auto", "forest")}
-    scores = {name: model.predict(rest).to_numpy() for name, model in models.items()}
+    model = mls.fit(history, unit="unit", outcome="y")
+    scores = {"auto": model.predict(rest).to_numpy(), "forest": forest_scores(history, rest)}
     cohorts = draw_cohorts(random, len(y), 96)
     found = {name: design_variance(y[in_blocks(cohorts, s)]) for name, s in scores.items()}
     found["complete"] = design_variance(y[cohorts[:, None]])
-    found["r2"] = models["auto"].r2
+    found["r2"] = model.r2
     found["unseen_r2"] = 1 - np.mean((y - scores["auto"] / rest["y"].std()) ** 2)
     for size in COHORTS:
         if baseline and size <= len(y):
@@ -84,15 +88,17 @@ def compare(history, rest, baseline, random):
     return found
 
 
-def over_splits(table):
-    random, results = np.random.default_rng(0), []
-    while len(results) < SPLITS:
+def split(table, seed):
+    random = np.random.default_rng(seed)
+    while True:
         rows = table.rows[random.permutation(len(table.rows))[: TRAINING_ROWS + MOST_TEST_ROWS]]
         if rows["y"][:TRAINING_ROWS].n_unique() > 1:  # Or fit would refuse.
-            results.append(
-                compare(rows[:TRAINING_ROWS], rows[TRAINING_ROWS:], table.baseline, random)
-            )
-    return pl.DataFrame(results)
+            return rows[:TRAINING_ROWS], rows[TRAINING_ROWS:]
+
+
+def over_splits(table):
+    random = np.random.default_rng(SPLITS)
+    return pl.DataFrame([compare(*split(table, s), table.baseline, random) for s in range(SPLITS)])
 
 
 def ratio(splits, ours, theirs):
@@ -142,13 +148,18 @@ def wide_tables(random, rows, width=1476):
     yield "40 that act by steps and in pairs, and the rest noise", np.exp(x), steps
 
 
-def wide(training_rows=658):
-    print("\n| covariates | forest / complete | auto / forest |\n|---|---|---|")
+def wide_splits(training_rows=658):
     random = np.random.default_rng(0)
     for name, x, signal in wide_tables(random, training_rows + MOST_TEST_ROWS):
         y = signal / signal.std() + random.normal(size=len(x))
         rows = pl.DataFrame(x).with_columns(y=y).with_row_index("unit")
-        found = compare(rows[:training_rows], rows[training_rows:], None, random)
+        yield name, rows[:training_rows], rows[training_rows:]
+
+
+def wide():
+    print("\n| covariates | forest / complete | auto / forest |\n|---|---|---|")
+    for name, history, rest in wide_splits():
+        found = compare(history, rest, None, np.random.default_rng(0))
         ratios = found["forest"] / found["complete"], found["auto"] / found["forest"]
         print(f"| {name} | {ratios[0]:.2f} | {ratios[1]:.3f} |", flush=True)
 

@@ -53,6 +53,18 @@ def test_a_wild_value_neither_spoils_the_line_nor_carries_a_score_away():
     assert far.is_between(0, history["y"].max() + 1).all()
 
 
+def test_only_the_baselines_trend_goes_on_beyond_the_pretest_and_not_for_ever():
+    model = fit(history := generated(400, lambda x: 2 * x[0] + x[1] / 2))
+
+    def score(**values):
+        return model.predict(history[:1].with_columns(**values)).item()
+
+    assert score(x0=20) - score(x0=10) == pytest.approx(20, rel=0.1)
+    assert score(x0=-20) - score(x0=-10) == pytest.approx(-20, rel=0.1)
+    assert score(x0=1e3) == score(x0=1e9)
+    assert score(x1=20) == score(x1=10)
+
+
 def test_many_weak_covariates_add_up():
     history, unseen = (
         generated(rows, lambda x: x.sum(axis=0) / 6, width=210, seed=rows) for rows in (150, 1000)

@@ -9,6 +9,7 @@ from sklearn import config_context
 from mlstrat_sql.kernels.runtime import on_all_cores
 from mlstrat_sql.learning.auto import ensembles, lines
 from mlstrat_sql.learning.auto.folds import FOLDS, Folds, Member
+from mlstrat_sql.learning.auto.tail import tail
 from mlstrat_sql.learning.expression import MAX_NODES
 from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.training import Ranks
@@ -34,7 +35,11 @@ def blend(features: Floats, outcome: Floats, seed: int) -> Member:
     for part in range(FOLDS):  # For an honest R², the weights must not see a row's outcome either.
         unseen = np.arange(len(target)) % FOLDS == part
         held_out[unseen] = columns[unseen] @ _weights(columns[~unseen], target[~unseen])
-    return Member(Predictor.weighted(predictors, weights), held_out)
+    beyond = tail(features, outcome)
+    return Member(
+        Predictor.weighted([*predictors, beyond], np.append(weights, 1)),
+        held_out + beyond.predict(features[:, folds.tested]),
+    )
 
 
 def _members(features: Floats, outcome: Floats, folds: Folds, seed: int) -> list[Member]:

@@ -1,6 +1,6 @@
 """The blend's penalised lines: a ridge, and a lasso whose lines may bend.
 
-Both level off beyond the values seen in training, so no covariate's tail can carry a score away.
+Both level off beyond the values seen in training, so a wild value cannot carry a score away.
 """
 
 from collections.abc import Callable
@@ -37,6 +37,12 @@ def ridge(features: Floats, outcome: Floats, folds: Folds) -> Line:
 
 def bent_lasso(features: Floats, outcome: Floats, folds: Folds) -> Line:
     return _tuned(_lasso_path, features, outcome, folds, bent=True)
+
+
+def ordinary_range(ordered: Floats) -> tuple[float, float]:
+    """The ends of sorted values, less the few outermost."""
+    outliers = min(len(ordered) // ROWS_PER_OUTLIER, MOST_OUTLIERS)
+    return ordered[outliers], ordered[-1 - outliers]
 
 
 def _ridge_path(design: Floats, outcome: Floats) -> Floats:
@@ -99,10 +105,9 @@ def _basis(features: Floats, bent: bool) -> tuple[Factors, Floats]:
         known = np.sort(values[np.isfinite(values)])
         if 0 < len(known) < len(values):
             listed.append((source, 0, 0, 0, 1, 0.5))  # An indicator of the unknown values.
-        outliers = min(len(known) // ROWS_PER_OUTLIER, MOST_OUTLIERS)
-        if not len(known) or known[outliers] == known[-1 - outliers]:
+        lower, upper = ordinary_range(known) if len(known) else (0, 0)
+        if lower == upper:
             continue
-        lower, upper = known[outliers], known[-1 - outliers]
         if ((known == lower) | (known == upper)).all():
             listed.append((source, lower, upper, known.mean(), 0, (upper - lower) / 2))
             continue
