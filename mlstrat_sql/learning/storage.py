@@ -70,7 +70,7 @@ def serialize(contents: Contents) -> bytes:
     parts = predictor, predictor.trees, predictor.terms, predictor.terms.factors
     held = {name: array for part in parts for name, array in vars(part).items()}
     arrays = {name: held[name].astype(dtype) for name, dtype in ARRAYS_OF_FORMAT[version].items()}
-    header = {
+    header: dict[str, Any] = {
         "learner": contents.learner,
         "r2": contents.r2,
         "intercept": float(predictor.intercept),

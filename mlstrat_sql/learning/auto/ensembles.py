@@ -77,7 +77,7 @@ def extra_boosting(ranks: Ranks, targets: Floats, folds: Folds, nodes: int, seed
     rate = 0.15 * max(folds.rows / 1000, 1) ** (1 / 3)  # More rows bear longer steps.
     target, fitted = folds.held_out(targets), np.zeros_like(targets)
     grown, stages, losses = [], [np.zeros_like(target)], [np.sum(target**2)]
-    while len(losses) <= min(np.argmin(losses) + PATIENCE, MOST_EXTRA_ROUNDS):
+    while len(losses) <= min(int(np.argmin(losses)) + PATIENCE, MOST_EXTRA_ROUNDS):
         for fold in range(len(folds)):
             one, step = grower.grow(tree, targets[fold] - fitted[fold], seen[fold])
             grown.append(one)
