@@ -4,6 +4,8 @@ profile: shop
 vars:
   # The seeds are history, so the example replays it: move this date on to enrol another wave.
   today: "2026-03-01"
+  # The orders are complete up to here. Users whose 28 days end later wait for a later run.
+  loaded_through: "2026-05-01"
 
 models:
   shop:

@@ -54,7 +54,9 @@ def test_the_script_makes_a_macro_that_scores_as_the_plugin_does(project):
 def test_two_waves_from_seeds_to_effects(project):
     project.copy_example()
     project.dbt("build", "--exclude", "outcomes+")
-    project.dbt("build", "--select", "cohort+", "--full-refresh", "--vars", f"today: '{LATER}'")
+    later = ["--select", "cohort+", "--full-refresh", "--vars", f"today: '{LATER}'"]
+    is_duckdb = project.engine == "duckdb"
+    project.dbt("build", *later, *["--exclude", "findings", "daily"] * (not is_duckdb))
 
     pretest = users_on(date(2026, 1, 1), horizon=28)
     assert_same(project.read("pretest"), pretest)
@@ -86,3 +88,11 @@ def test_two_waves_from_seeds_to_effects(project):
 
     models = {path.stem for path in (EXAMPLE / "models").glob("*.sql")}
     assert project.tables() <= models | {"users", "orders"}
+
+    if is_duckdb:
+        daily = mls.analyze(results, **STUDY, anytime=True, planned_units=400)
+        assert_same(project.read("daily"), daily)
+        project.sql("update checkout.outcomes set spend_pre = 99 where arm = 'treatment'")
+        stopped = project.problems("build", "--select", "findings+")
+        assert {"daily", "effects", "randomization"} < stopped.keys()
+        assert_same(project.read("daily"), daily)

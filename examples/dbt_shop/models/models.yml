@@ -15,3 +15,11 @@ models:
     data_tests:
       - mlstrat.complete_blocks:
           arguments: {block_size: 4}
+
+  - name: findings
+    description: A failed check fails this test, and so stops the readouts that depend on it.
+    columns:
+      - name: status
+        data_tests:
+          - accepted_values:
+              arguments: {values: [pass, warn, skipped]}
