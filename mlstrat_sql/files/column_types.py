@@ -53,8 +53,10 @@ class _Candidate:
         if all_match(cells, "(?i)^(true|false)$"):
             return Column(cells.str.contains("^[Tt]"))
         # F alone is more likely female.
-        if all_match(cells, "(?i)^(yes|no|t|f)$") and not all_match(cells, "^[Ff]$"):
-            return Column(cells.str.contains("^[YyTt]"), as_labels=cells)
+        if all_match(cells, "(?i)^(yes|no|t|f|wahr|falsch|vrai|faux)$") and not all_match(
+            cells, "^[Ff]$"
+        ):
+            return Column(cells.str.contains("^[YyTtWwVv]"), as_labels=cells)
         if not self.numbers.is_marked.any() and cells.str.contains(_CODE).any():
             return Column(cells if all_match(cells, "^[-+0-9]+$") else self._text())
         if self.numbers.marks:

@@ -91,7 +91,9 @@ def _header_row(head: list[list[str]], reading: Reading) -> int:
         return reading.header_row
     fullness = {n: sum(map(bool, line[1:])) for n, line in rows.items()}
     usual = sorted(fullness.values())[len(rows) * 3 // 4]
-    top = next(n for n in rows if fullness[n] >= usual)
+    full = [n for n in rows if fullness[n] >= usual]
+    # Above a narrow table, a remark such as "As of:" and its date is as full as the header.
+    top = next((n for n in full if not _is_remark(rows[n])), full[0])
 
     def numbers(row: int) -> list[bool]:
         return [bool(_NUMBER.fullmatch(cell)) for cell in rows[row] if cell]
@@ -104,6 +106,10 @@ def _header_row(head: list[list[str]], reading: Reading) -> int:
             f"to it with {option('header_row', top)}."
         )
     return top
+
+
+def _is_remark(line: list[str]) -> bool:
+    return [cell.endswith(":") for cell in line if cell] == [True, False]
 
 
 def _check_footer(

@@ -23,13 +23,15 @@ class Numbers:
     """One column of text, read with a decimal point and with a decimal comma."""
 
     def __init__(self, cells: pl.Series) -> None:
-        self._is_percent = all_match(cells, "%$")
+        has_sign = cells.str.ends_with("%")
+        self._is_percent = 2 * has_sign.sum() > has_sign.count()
         if cells.str.contains_any([*_SPELLINGS, *_CURRENCY[1:-1], "(", "%"]).any():
             cells = cells.str.replace_many(_SPELLINGS).str.replace(r"^\((.*)\)$", "-$1")
             if cells.str.extract(f"({_CURRENCY})").drop_nulls().n_unique() == 1:
                 cells = cells.str.replace(f"^([+-]?){_CURRENCY} ?| ?{_CURRENCY}$", "$1")
             if self._is_percent:
-                cells = cells.str.strip_chars_end("% ")
+                # A 5 among percentages could be 5% or 500%, so it is no number.
+                cells = cells.str.strip_chars_end("% ").set((~has_sign).fill_null(False), "?")
         self._cells = cells
 
     @cached_property

@@ -334,3 +334,18 @@ def test_stata_value_labels(tmp_path):
     table = read_table(path, codes="mood", na="Refused")
     assert table["mood"].equals(clean["mood"])
     assert table["age"].equals(coded["age"].replace(99, None))
+
+
+def test_a_narrow_german_table_below_a_remark(tmp_path):
+    path = tmp_path / "narrow.csv"
+    path.write_text("Stand:;1.4.2026\n\nid;kauf\n1;WAHR\n2;FALSCH\n")
+    assert mls.read_table(path).to_dict(as_series=False) == {"id": [1, 2], "kauf": [True, False]}
+
+
+@pytest.mark.parametrize("stray", ["unknown", "5"])
+def test_a_stray_value_among_percentages_is_reported(tmp_path, stray):
+    path = tmp_path / "shares.csv"
+    path.write_text(f"id,share\n1,12%\n2,{stray}\n3,5%\n4,\n")
+    with pytest.raises(mls.InputError, match=f"share is '{stray}' in row 3"):
+        mls.read_table(path)
+    assert mls.read_table(path, na=stray)["share"].to_list() == [0.12, None, 0.05, None]
