@@ -171,7 +171,7 @@ def assign(job: "Job") -> None:
 
 @main.subcommand(
     "[data]",
-    f"{STUDY} arms weights alpha experiment {SUMMARY} {TABLES}",
+    f"{STUDY} arms weights alpha outcomes experiment {SUMMARY} {TABLES}",
     alpha={"help": "The chance that a check fails by accident.", "default": 0.001},
     **STUDIED,
 )
@@ -189,12 +189,14 @@ def check(job: "Job") -> None:
     _stop_if_failed(job, findings)
 
 
-@main.subcommand("data", f"{ANALYSIS} experiment {SUMMARY} {TABLES}", **STUDIED)
+@main.subcommand("[data]", f"{ANALYSIS} outcomes experiment {SUMMARY} {TABLES}", **STUDIED)
 def analyze(job: "Job") -> None:
     """Estimate each arm's effect, with its interval and lift.
 
     Examples:
         mlstrat analyze results.csv --unit user_id --metrics spend --score score
+        mlstrat analyze plan.csv --outcomes outcomes.csv --unit user_id \\
+          --metrics spend --score score
         mlstrat analyze outcomes.csv --db shop.duckdb --experiment checkout \\
           --metrics spend --ratios basket=spend/orders --format json
     """
@@ -202,8 +204,8 @@ def analyze(job: "Job") -> None:
 
 
 @main.subcommand(
-    "data",
-    f"{STUDY} ratios statistic alternative draws alpha cap correction seed experiment "
+    "[data]",
+    f"{STUDY} ratios statistic alternative draws alpha cap correction seed outcomes experiment "
     f"{SUMMARY} {TABLES}",
     correction={"help": "For many tests: holm, benjamini_hochberg or westfall_young."},
     **STUDIED,
@@ -219,7 +221,7 @@ def randomization_test(job: "Job") -> None:
 
 @main.subcommand(
     "[data]",
-    f"path title {ANALYSIS} balance arms weights pretest outcome experiment {TABLES}",
+    f"path title {ANALYSIS} balance arms weights pretest outcome outcomes experiment {TABLES}",
     outcome={"help": "The pretest's outcome, for a design report.", **OPTIONAL},
     **STUDIED,
 )

@@ -36,9 +36,14 @@ class Delivery:
                 f"{' and '.join(map(spelled, ways))} each say where the result goes. Give one."
             )
         if "output" in self._places:
-            require_free(self._places["output"], self._overwrites)
+            output = Path(self._places["output"])
             if writes_a_table:
-                format_of(Path(self._places["output"]))
+                format_of(output)
+            elif output.suffix.lower() in (*FORMATS, ".duckdb", ".ddb", ".db"):
+                raise InputError(
+                    f"{output} would pass for a table or a database. Name it such as spend.model."
+                )
+            require_free(self._places["output"], self._overwrites)
 
     def say(self, text: str) -> None:
         click.echo("\n".join(map(display.paragraph, text.split("\n"))))
@@ -67,8 +72,6 @@ class Delivery:
     def model(self, fit: Callable[[], Scorer]) -> None:
         """The place is checked before the wait for `fit`."""
         output, name = self._places.get("output"), self._places.get("into")
-        if output and Path(output).suffix.lower() in FORMATS:
-            raise InputError(f"{output} would pass for a table. Name it such as spend.model.")
         if name and not self._overwrites and self._has_model(name):
             raise InputError(f"There is already a model {name}. Replace it with --overwrite.")
         self.tell("Fitting...")

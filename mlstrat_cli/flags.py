@@ -137,6 +137,7 @@ READING = {
 PLACES = {
     "db": Flag("DB", "A DuckDB file, or a PostgreSQL or Spark URL. Also MLSTRAT_DB."),
     "experiment": word("A stored experiment in --db, which supplies the design."),
+    "outcomes": Flag("TABLE", "Join the metrics from here, by the unit."),
     "format": Flag("table|csv|json", "How the result is printed.", "table"),
     "output": Flag("FILE", "Write .csv, .parquet, .xlsx, .dta or .jsonl instead.", short="-o"),
     "into": Flag("TABLE", "Write a table in --db instead."),
@@ -146,5 +147,10 @@ PLACES = {
     "yes": switch("Confirm. Nothing is deleted without it."),
 }
 
-SECTIONS = {"Options": ARGUMENTS, "Database and output": PLACES, "If a file is ambiguous": READING}
+TABLE_ARGUMENTS = ("units", "events", "pretest", "cohort", "data", "table", "outcomes")
+SECTIONS = {
+    "Options": ARGUMENTS,
+    "Database and output": PLACES,
+    "If a file is ambiguous (FILE=VALUE is for that file alone)": READING,
+}
 FLAGS = ARGUMENTS | READING | PLACES

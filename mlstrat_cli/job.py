@@ -4,6 +4,7 @@ import inspect
 import os
 from contextlib import ExitStack
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TextIO
 
 import polars as pl
@@ -11,27 +12,38 @@ import polars as pl
 import mlstrat_sql as mls
 from mlstrat_cli import display
 from mlstrat_cli.delivery import Delivery
-from mlstrat_cli.flags import PLACES, READING
+from mlstrat_cli.flags import PLACES, TABLE_ARGUMENTS
 from mlstrat_cli.parser import spelled
 from mlstrat_sql.designs.arm_models import Scorer, load_scorer
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.experiments.stores import store_for
 from mlstrat_sql.experiments.tables import find_table
+from mlstrat_sql.files import FORMATS, delimited, excel, json_records
 from mlstrat_sql.files.reading import Reading
 from mlstrat_sql.tables import Source, WarehouseSource, open_table
 from mlstrat_sql.tables.files import FileSource
+from mlstrat_sql.tables.joined import JoinedSource
 
-TABLE_ARGUMENTS = ("units", "events", "pretest", "cohort", "data", "table")
+# Options that would silently spoil a file that does not need them, and the formats that heed them.
+FOR_ONE_FILE = {
+    "skip_rows": (delimited, excel),
+    "header_row": (delimited, excel),
+    "encoding": (delimited, json_records),
+}
 
 
 class Job(ExitStack):
     """`arguments` go to the operation, and `places` say where tables come from and go."""
 
-    def __init__(self, given: dict[str, Any], writes_a_table: bool) -> None:
+    def __init__(
+        self,
+        given: dict[str, Any],
+        readings: dict[str | None, dict[str, Any]],
+        writes_a_table: bool,
+    ) -> None:
         super().__init__()
         self.places = {name: given.pop(name) for name in PLACES if name in given}
-        self._reading = Reading(**{name: given.pop(name) for name in READING if name in given})
-        self.arguments = given
+        self.arguments, self._readings = given, readings
         self._warehouse: mls.Warehouse | None = None
         self.out = Delivery(self.places, lambda: self.warehouse, writes_a_table)
 
@@ -44,6 +56,8 @@ class Job(ExitStack):
     ) -> mls.Warehouse:
         """Readers leave a DuckDB file open to other readers, and a mistyped name makes no file."""
         target = self.places["db"] if target is None else target
+        if _format(target):  # DuckDB would open it in memory, and lose whatever is stored.
+            raise InputError(f"{target} is a table, not a database. Name one such as shop.duckdb.")
         is_file = _is_file(target.removeprefix("duckdb://"))
         may_be_new = creates or "into" in self.places
         if not (is_file or (writes and may_be_new) or ":" in target or "=" in target):
@@ -58,6 +72,11 @@ class Job(ExitStack):
         function, arguments = getattr(mls, operation), self._opened()
         if next(iter(inspect.signature(function).parameters)) not in arguments:
             raise InputError("Give a table, or a stored --experiment.")
+        if "outcomes" in arguments:
+            plan, outcomes = arguments.pop("data"), arguments.pop("outcomes")
+            arguments["data"] = joined = JoinedSource(plan, outcomes, arguments)
+            if joined.note and operation != "report":  # Which says it itself.
+                self.out.tell(joined.note)
         return function(**arguments)
 
     def rank_on_model(self) -> None:
@@ -119,23 +138,37 @@ class Job(ExitStack):
             flags = " and ".join(map(spelled, settled))
             raise InputError(f"The stored design supplies {flags}. Leave that out.")
         arguments = self._opened({"unit": design.unit, "cluster": design.cluster})
-        return method(arguments.pop("data", None), **arguments)
+        outcomes = [arguments.pop(name) for name in ("data", "outcomes") if name in arguments]
+        if len(outcomes) > 1:
+            raise InputError("The stored experiment is the plan. Give only the table of outcomes.")
+        return method(next(iter(outcomes), None), **arguments)
 
     def _opened(self, roles: dict[str, Any] | None = None) -> dict[str, Any]:
         """The arguments, with a table in place of each table's name."""
-        given = {name: self.arguments[name] for name in TABLE_ARGUMENTS if name in self.arguments}
-        tables = {name: self._table(text) for name, text in given.items()}
+        given = self.arguments | self.places
+        texts = {name: given[name] for name in TABLE_ARGUMENTS if name in given}
+        for option, formats in FOR_ONE_FILE.items():
+            heeding = sorted({text for text in texts.values() if _format(text) in formats})
+            if option in self._readings[None] and len(heeding) > 1:
+                raise InputError(
+                    f"Say which file {spelled(option)} is for, by putting "
+                    f"{' or '.join(f'{file}=' for file in heeding)} before its value."
+                )
+        tables = {name: self._table(text) for name, text in texts.items()}
         files = [table for table in tables.values() if isinstance(table, FileSource)]
         for file in files:
             file.settle(self.arguments | (roles or {}))
-        for name in (*self._reading.text, *self._reading.codes):
+        options = self._readings.values()
+        for name in (n for own in options for n in (*own.get("text", ()), *own.get("codes", ()))):
             if files and not any(file.named(name) for file in files):
                 files[0].column(name)
         return self.arguments | tables
 
     def _table(self, text: str) -> Source:
         if _is_file(text) and (Path(text).suffix or "db" not in self.places):
-            return FileSource(text, self._reading)
+            return FileSource(text, Reading(**self._readings[None] | self._readings[text]))
+        if _format(text):
+            raise InputError(f"There is no file {text}.")
         if "db" not in self.places:
             raise InputError(f"There is no file {text}. For a table in a database, give --db.")
         return find_table(store_for(self.warehouse.engine), text)
@@ -144,6 +177,11 @@ class Job(ExitStack):
         if "db" in self.places and not _is_file(text):
             return self.warehouse.load_model(text)
         return load_scorer(text)
+
+
+def _format(text: str) -> ModuleType | None:
+    """The format that a file's name implies. A URL names no file."""
+    return None if "://" in text else FORMATS.get(Path(text).suffix.lower())
 
 
 def _is_file(text: str) -> bool:

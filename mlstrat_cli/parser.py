@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from mlstrat_cli.flags import FLAGS, SECTIONS, Flag
+from mlstrat_cli.flags import FLAGS, READING, SECTIONS, TABLE_ARGUMENTS, Flag
 
 if TYPE_CHECKING:
     from mlstrat_cli.job import Job
@@ -50,8 +50,9 @@ class Subcommand(click.Command):
         given = {
             name: _read(name, self.flags.get(name), value)
             for name, value in ctx.params.items()
-            if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
+            if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT and name not in READING
         }
+        readings = _readings(ctx.params, [given[n] for n in TABLE_ARGUMENTS if n in given])
         if "db" in self.flags and os.environ.get("MLSTRAT_DB"):
             given.setdefault("db", os.environ["MLSTRAT_DB"])
         supplied = {"unit"} if "experiment" in given else set()
@@ -62,7 +63,7 @@ class Subcommand(click.Command):
 
         from mlstrat_cli.job import Job
 
-        with Job(given, writes_a_table="format" in self.flags) as job:
+        with Job(given, readings, writes_a_table="format" in self.flags) as job:
             self._run(job)
 
 
@@ -106,7 +107,7 @@ def _option(name: str, flag: Flag) -> click.Option:
     spellings = [spelled(name), *filter(None, [flag.short]), *["--output"] * (name == "path")]
     if flag.read is bool:
         return click.Option([name, *spellings], is_flag=True)
-    kind: Any = flag.read if flag.read in (int, float) else str
+    kind: Any = flag.read if flag.read in (int, float) and name not in READING else str
     # Every flag may repeat, so that `_read` can refuse a second value rather than drop the first.
     choices = click.Choice(flag.metavar.split("|")) if "|" in flag.metavar else None
     return click.Option([name, *spellings], type=choices or kind, multiple=True)
@@ -121,6 +122,19 @@ def _read(name: str, flag: Flag | None, given: Any) -> Any:
         return flag.read(given if flag.repeats else given[0])
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint=spelled(name)) from None
+
+
+def _readings(flags: dict[str, Any], tables: list[str]) -> dict[str | None, dict[str, Any]]:
+    """Each file's own options, from FILE=VALUE, and under None those for all."""
+    readings: dict[str | None, dict[str, Any]] = {table: {} for table in (None, *tables)}
+    for name, flag in READING.items():
+        texts: dict[str | None, list[str]] = {}
+        for text in flags.get(name, ()):
+            table = next((table for table in tables if text.startswith(f"{table}=")), None)
+            texts.setdefault(table, []).append(text[len(table) + 1 :] if table else text)
+        for table, given in texts.items():
+            readings[table][name] = _read(name, flag, given)
+    return readings
 
 
 def _help_row(name: str, flag: Flag) -> tuple[str, str]:

@@ -69,7 +69,7 @@ class FileSource(PolarsSource):
         for role, given in roles.items():
             if role in ("arguments", "design") and isinstance(given, Mapping):
                 self.settle(given)
-            for name in self.named(*_names(given)) if role in (*IDS, *GROUPS, *NUMBERS) else ():
+            for name in self.named(*names_in(given)) if role in (*IDS, *GROUPS, *NUMBERS) else ():
                 self._read[name] = self._in_role(self._read[name], role, roles.get("control"))
         self._table = pl.DataFrame([column.values for column in self._read.values()])
 
@@ -187,8 +187,11 @@ def _mistyped_arm(arms: pl.Series) -> str | None:
     return None
 
 
-def _names(given: Any) -> list[str]:
+def names_in(given: Any) -> list[str]:
+    """The column names in an argument, however it nests them."""
     if isinstance(given, str):
         return [given]
     items = given.values() if isinstance(given, Mapping) else given
-    return [name for item in items for name in _names(item)] if isinstance(items, Iterable) else []
+    return (
+        [name for item in items for name in names_in(item)] if isinstance(items, Iterable) else []
+    )

@@ -226,6 +226,40 @@ def test_a_stored_experiment_from_files(tables, given):
     assert "Give --yes" in mlstrat(f"drop-experiment a {db}", code=2).stderr
 
 
+def test_outcomes_are_joined_to_the_plan(tables):
+    padded = pl.format("0{}", "user_id").alias("user_id")
+    plan, outcomes = (tables[name].with_columns(padded) for name in ("plan", "outcomes"))
+    plan.with_columns(spend=-1).write_csv("plan.csv")  # An earlier spend is not the outcome.
+    stranger = outcomes[:1].with_columns(user_id=pl.lit("1"))
+    given = pl.concat([outcomes[3:].reverse(), stranger]).with_columns(arm=pl.lit("control"))
+    given.write_csv("given.csv", separator=";", decimal_comma=True)
+    line = f"analyze plan.csv --outcomes given.csv {STUDY} --missing zero"
+    results = plan.join(outcomes[3:], on="user_id", how="left")
+    study = {"unit": "user_id", "metrics": "spend", "score": "score", "missing": "zero"}
+    assert_prints(line, mls.analyze(results, **study))
+    told = mlstrat(f"{line} --alpha 2", code=2).stderr
+    assert "outcomes: 3 (for example 01)" in told
+    assert "left out: 1 (for example 1)" in told
+    assert "Rename one" in mlstrat(f"{line} --covariates spend", code=2).stderr
+    assert "come from the plan" in mlstrat(f"{line} --by visits", code=2).stderr
+    for faulty, message in [
+        (pl.concat([outcomes, outcomes[:1]]), "repeats in 2 of 401"),
+        (tables["outcomes"], "drops leading zeros"),
+        (outcomes.with_columns(pl.col("user_id") + "x"), "No unit of the plan"),
+        (outcomes.drop("spend"), "no column spend"),
+    ]:
+        faulty.write_csv("given.csv")
+        assert message in mlstrat(line, code=2).stderr
+
+
+def test_a_row_is_skipped_only_in_the_file_that_is_meant(tables):
+    Path("summed.csv").write_text(tables["outcomes"]["user_id", "spend"].write_csv() + "Total,9")
+    line = f"analyze plan.csv --outcomes summed.csv {STUDY} --skip-rows"
+    assert "plan.csv= or summed.csv=" in mlstrat(f"{line} -1", code=2).stderr
+    expected = mls.analyze(tables["results"], unit="user_id", metrics="spend", score="score")
+    assert_prints(f"{line} summed.csv=-1", expected)
+
+
 def test_the_flag_that_a_refusal_names_settles_it(tables):
     Path("de.csv").write_bytes(
         "id;größe\n1;1.234\n2;2.000\n3;900\n4;3.100\nSumme;7.234".encode("cp1252")
@@ -250,6 +284,9 @@ def test_the_flag_that_a_refusal_names_settles_it(tables):
         (f"analyze results {STUDY}", "no file results. For a table in a database, give --db"),
         (f"analyze result {STUDY} --db shop.duckdb", "Did you mean results"),
         (f"analyze results {STUDY} --db shoop.duckdb", "no database shoop.duckdb"),
+        (f"analyze result.csv {STUDY} --db shop.duckdb", "no file result.csv"),
+        ("design a --db plan.csv --cohort scored.csv --unit user_id", "not a database"),
+        ("fit history.csv --unit user_id --outcome spend -o shop.duckdb --overwrite", "a database"),
         ("check --unit user_id", "Give a table"),
         ("power history.csv --unit user_id --outcome spend --n 10,000", "write 10000"),
         ("predict scored.csv --model spend.model", "already has a column named score"),
