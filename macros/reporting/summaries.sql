@@ -43,3 +43,12 @@ group by arm
 order by people desc
 limit 100
 {% endmacro %}
+
+{# For each of the `others`, the rows in which its number is not that of `column`. #}
+{% macro differences_from(data, column, others) %}
+select
+    {% for name in others %}
+    count(*) - count(case when {{ mlstrat.number('t.' ~ mlstrat.quote(name)) }} = {{ mlstrat.number('t.' ~ mlstrat.quote(column)) }} then 1 end) as other{{ loop.index }}{{ '' if loop.last else ',' }}
+    {% endfor %}
+from {{ data }} as t
+{% endmacro %}

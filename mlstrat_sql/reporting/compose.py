@@ -82,15 +82,16 @@ def results_report(subject: Subject, analyze: Callable[[], pl.DataFrame]) -> Rep
         return _report(subject, "Results", [answer], figures=list(_design_figures(subject)))
     effects = [Effect(row, subject.arguments.get("alpha", 0.05)) for row in results.to_dicts()]
     overall = [effect for effect in effects if effect.among is None]
-    first, cautions = overall[0].row, wording.cautions(effects, subject.arguments)
-    cautions += [subject.note] * bool(subject.note)
-    if (unsaid := len(overall) - MOST_ANSWERS) > 0:
-        cautions.append(f"The table of effects has {unsaid:,} more.")
+    cautions = wording.remainder(overall[MOST_ANSWERS:]) + [subject.note] * bool(subject.note)
+    cautions += wording.cautions(effects, subject.arguments)
+    first, cause = overall[0].row, "The design" if subject.blocks > 1 else "The adjustment"
     return _report(
         subject,
         "Results",
         [e.statement(subject.control, not subject.has_failed) for e in overall[:MOST_ANSWERS]],
-        saving=wording.saving_statement(first["variance_ratio"], subject.people, first["metric"]),
+        saving=wording.saving_statement(
+            first["variance_ratio"], subject.people, first["metric"], cause
+        ),
         cautions=cautions,
         results=results,
         effects=effects,

@@ -3,16 +3,21 @@
 import inspect
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import polars as pl
 
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.check import check
 from mlstrat_sql.operations.columns import Columns, Covariates, Names, Ratios
 from mlstrat_sql.reporting.compose import Subject, checked_columns, design_report, results_report
+from mlstrat_sql.reporting.numbers import counted
 from mlstrat_sql.reporting.outlook import Outlook, assumed_outlook, rehearsed_outlook
 from mlstrat_sql.reporting.page import Report
-from mlstrat_sql.tables import TableLike, open_table
+from mlstrat_sql.tables import Source, TableLike, open_table
+from mlstrat_sql.tables.joined import JoinedSource
 from mlstrat_sql.writing import writable_path
 
 LARGEST_BLOCK = 200  # Beyond it, blocks are taken for strata.
@@ -57,7 +62,10 @@ def report(
     facts = {"Unit": unit, "Clusters": cluster, "Blocks": block or "none", "Score": score}
     facts |= {"Control": str(control), "Seed": "not recorded in the table"}
     subject = Subject(title, source, arguments, checks, {k: v for k, v in facts.items() if v})
+    if subject.control not in subject.arms["arm"]:
+        del subject.facts["Control"]
     if has_outcomes:
+        subject.note = source.note if isinstance(source, JoinedSource) else ""
         written = results_report(subject, lambda: analyze(source, **arguments))
     else:
         written = design_report(subject, _outlook(subject, pretest, outcome), None)
@@ -88,13 +96,34 @@ def _outlook(subject: Subject, pretest: TableLike | None, outcome: str | None) -
         raise InputError("The detectable effect takes both a pretest table and its outcome.")
     history = open_table(pretest)
     ranking: dict[str, Any] = {"score": given["score"]}
-    if given["score"] is not None and given["score"].lower() == "score":  # A model's.
+    guess = []
+    if given["score"] is not None and given["score"].lower() == "score":  # As assign names it.
         roles = history.named(given["unit"], outcome, given["cluster"] or "", "score")
         inputs = [name for name in history.named(*subject.rows.columns) if name not in roles]
-        ranking = {"covariates": inputs}
+        if copied := _copied_to_score(subject.rows, inputs):
+            ranking = {"score": copied}
+        else:
+            ranking = {"covariates": inputs}
+            guess = [
+                "The table does not record its model, so the figure is for one that was learned "
+                f"from the {counted(len(inputs), 'column')} that it shares with the pretest."
+            ]
     adjusted = checked_columns((), given["covariates"], None, ())["covariates"]
     study = {"unit": given["unit"], "cluster": given["cluster"], "adjust_for": adjusted}
-    return rehearsed_outlook(history, subject.arms, outcome=outcome, **study, **design, **ranking)
+    found = rehearsed_outlook(history, subject.arms, outcome=outcome, **study, **design, **ranking)
+    return replace(found, cautions=[*found.cautions, *guess])
+
+
+def _copied_to_score(plan: Source, inputs: list[str]) -> str | None:
+    """The column that the plan was ranked on, if it was not ranked on a model."""
+    own = [plan.column(name) for name in inputs]
+    kinds = plan.schema(own) if own else {}
+    numbers = [name for name, kind in kinds.items() if kind.is_numeric() or kind == pl.Boolean]
+    if not numbers:
+        return None
+    score = plan.column("score")
+    counts = plan.query("differences_from", [score, *numbers], column=score, others=numbers).row(0)
+    return next((name for name, count in zip(numbers, counts, strict=True) if not count), None)
 
 
 def _design_of(subject: Subject) -> dict[str, Any]:

@@ -9,6 +9,8 @@ import polars as pl
 from mlstrat_sql.plots.results import subset_name
 from mlstrat_sql.reporting.numbers import ABSENT, counted, number, percent, roughly
 
+UNEQUAL_RESPONSE = 0.05  # The p-value below which analyze's notes say so.
+
 
 @dataclass(frozen=True)
 class Statement:
@@ -57,7 +59,7 @@ class Effect:
         )
 
     def statement(self, control: str, is_trusted: bool) -> Statement:
-        """After a failed check, a difference is no longer put down to the treatment."""
+        """After a failed check or unequal response, a difference is not put down to the arm."""
         row, arm, metric = self.row, arm_phrase(self.row["arm"]), self.row["metric"]
         if not isfinite(self._doubt("") or inf):
             detail = f"The difference is {self.size}. " * (row["effect"] is not None) + row["notes"]
@@ -67,11 +69,20 @@ class Effect:
         span = self.interval() + (f" ({self.interval('lift_')})" if lifts else "")
         mean = number(row["control_mean"], self._doubt(""))
         detail = f"The {self.level} interval runs from {span}. The mean in {control} is {mean}."
+        if (rate := row.get("control_response_rate")) is not None:
+            detail += (
+                f" It compares the observed units: {rate + row['response_difference']:.0%} of this "
+                f"arm and {rate:.0%} of {control}."
+            )
+        if self._responds_unequally:
+            is_trusted = False
+            if row["lee_ci_lower"] is not None:
+                detail += f" Allowing for that gap, the effect is from {self.interval('lee_')}."
         if not self.is_clear:
             caution = (
                 "It could be chance, given how many comparisons were made."
                 if self._excludes_zero
-                else "That leaves room for no effect, but does not show that there is none."
+                else "The data leave room for no effect, but do not show that there is none."
             )
             headline = f"There is no clear effect of {arm} on {metric}."
             return Statement(headline, f"The estimate is {self.size}{lift}. {detail} {caution}")
@@ -98,6 +109,11 @@ class Effect:
         return said + [row["notes"]] * bool(row["notes"])
 
     @property
+    def _responds_unequally(self) -> bool:
+        p = self.row.get("response_p_value")
+        return p is not None and p < UNEQUAL_RESPONSE
+
+    @property
     def _has_lift(self) -> bool:
         """Over a negative mean, a rise would read as a fall."""
         return self.row["lift"] is not None and self.row["control_mean"] > 0
@@ -120,12 +136,16 @@ def checks_statement(checks: pl.DataFrame) -> Statement:
     if names["fail"]:
         return Statement(f"{counted(len(names['fail']), 'check')} failed", listed["fail"], "fail")
     if names["warn"]:
-        headline = f"{counted(len(names['warn']), 'warning')}, no failure"
-        return Statement(headline, listed["warn"], "warn")
+        warnings = checks.filter(status="warn")["detail"]
+        headline = f"The checks passed, with {counted(len(warnings), 'warning')}"
+        rest = " The others are under Checks." * (len(warnings) > 1)
+        return Statement(headline, warnings[0] + rest, "warn")
     return Statement("The checks passed", f"{len(names['pass'])} of them, with no warning", "good")
 
 
-def saving_statement(variance_ratio: float | None, units: int, metric: str) -> Statement | None:
+def saving_statement(
+    variance_ratio: float | None, units: int, metric: str, cause: str = "The design"
+) -> Statement | None:
     """Beside a plain A/B test that is as precise."""
     if not variance_ratio:
         return None
@@ -134,17 +154,19 @@ def saving_statement(variance_ratio: float | None, units: int, metric: str) -> S
         detail = f"A plain A/B test of this size would measure {metric} about as well, or better."
         return Statement("The design saved no units", detail)
     detail = f"A plain A/B test would need about {units + saved:,} to measure {metric} as well."
-    return Statement(f"The design saved {counted(saved, 'unit')}", detail)
+    return Statement(f"{cause} saved {counted(saved, 'unit')}", detail)
 
 
 def cautions(effects: list[Effect], options: dict[str, Any]) -> list[str]:
     """What a reader must know before acting on the answer."""
     overall = [effect for effect in effects if effect.among is None]
     said = [f"{e.row['metric']}: {e.row['notes']}" for e in overall if e.row["notes"]]
-    if options.get("cap") is not None:
-        said.append(
-            f"Values are capped at their {options['cap']} quantile, and so are the effects."
-        )
+    said += [
+        f"{e.row['metric']}: The effect is on values that were capped at their "
+        f"{options['cap']} quantile."
+        for e in overall
+        if (e.row.get("capped_at"), e.row.get("denominator_capped_at")) != (None, None)
+    ]
     if options.get("anytime"):
         said.append("These intervals hold however often the result is read.")
     if len(effects) > 1 and options.get("correction") is None:
@@ -153,6 +175,16 @@ def cautions(effects: list[Effect], options: dict[str, Any]) -> list[str]:
             f"nothing changed, each has a {100 * effects[0].alpha:g}% chance of looking clear."
         )
     return list(dict.fromkeys(said))
+
+
+def remainder(effects: list[Effect]) -> list[str]:
+    """The effects that the opening has no room for. A clear one, perhaps a harm, is named."""
+    if not effects:
+        return []
+    clear = [f"{e.size} in {e.row['metric']} for {e.row['arm']}" for e in effects if e.is_clear]
+    listed = ", ".join(clear[:3]) + ", and others" * (len(clear) > 3)
+    verdict = f"Clear differences among them: {listed}." if clear else "None is clear."
+    return [f"The table below has {counted(len(effects), 'more effect')}. {verdict}"]
 
 
 def arm_phrase(arm: str) -> str:

@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 
 import mlstrat_sql as mls
 from mlstrat_sql.engines.duckdb import DuckDB
-from mlstrat_sql.reporting import report
+from mlstrat_sql.reporting import report, wording
 from mlstrat_sql.reporting.numbers import number
 
 STUDY = {"unit": "id", "metrics": "spend", "score": "score"}
@@ -38,7 +38,7 @@ def test_it_opens_with_what_analyze_found(results, tmp_path):
     assert spend.startswith(f"The treatment raised spend by {row['effect']:.2f} (+")
     assert f"95% interval runs from +{row['ci_lower']:.2f} to +{row['ci_upper']:.2f}" in spend
     assert visits.startswith("There is no clear effect of the treatment on visits.")
-    assert checks == "1 warning, no failure: score."  # It does not predict visits.
+    assert re.match("The checks passed, with 1 warning: .*score.*visits", checks)
     saved = int(re.search(r"saved ([\d,]+)", saving)[1].replace(",", ""))
     assert saved == pytest.approx(400 / row["variance_ratio"] - 400, rel=0.05)
     assert "no correction" in caution
@@ -82,6 +82,20 @@ def test_readouts_and_a_flat_metric_reach_the_page(results):
     assert f"who responds: {bounded.effects['lee_ci_lower'].item():+.2f} to" in bounded.html
 
 
+def test_the_opening_claims_no_more_than_the_row_shows(results):
+    row = mls.analyze(results, **STUDY, missing="attrition", cap=0.99).row(0, named=True)
+    assert "raised" in wording.Effect(row, 0.05).statement("control", True).headline
+    unequal = wording.Effect(row | {"response_difference": -0.1, "response_p_value": 0.02}, 0.05)
+    statement = unequal.statement("control", True)
+    assert statement.headline.startswith("With the treatment, spend is")
+    assert "90% of this arm and 100% of control" in statement.detail
+    assert f"the effect is from {row['lee_ci_lower']:+.2f}" in statement.detail
+    assert f"{row['effect']:+.2f} in spend" in wording.remainder([unequal])[0]
+    assert "capped" in "".join(wording.cautions([unequal], {"cap": 0.99}))
+    uncapped = wording.Effect(row | {"capped_at": None}, 0.05)
+    assert wording.cautions([uncapped], {"cap": 0.99}) == []
+
+
 def test_a_stored_experiment_reports_its_design_and_then_its_results(warehouse, experiment):
     before = experiment.report()
     mde = float(
@@ -107,7 +121,8 @@ def test_a_stored_experiment_reports_its_design_and_then_its_results(warehouse, 
 def test_a_plan_is_rehearsed_with_its_own_shares(users, warehouse):
     plan = mls.assign(users, unit="id", score="past", seed=1, weights=[3, 1])
     history = warehouse.table("history")
-    summary = report(plan, unit="id", score="past", pretest=history, outcome="spend").summary
+    history = history.mutate(noise=history.spend - 2 * history.past)  # A model would explain all.
+    summary = report(plan, unit="id", score="score", pretest=history, outcome="spend").summary
     mde = float(re.search(r"an effect of ([\d.]+)", summary)[1])
     assert mde == pytest.approx(2.8 * (1 / 600 + 1 / 200) ** 0.5, rel=0.1)
 
