@@ -8,8 +8,9 @@ from html import escape
 import jinja2
 import polars as pl
 
+from mlstrat_sql.errors import InputError
 from mlstrat_sql.reporting import numbers
-from mlstrat_sql.writing import write_whole
+from mlstrat_sql.writing import writable_path, write_whole
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,6 +29,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page, whole or not at all."""
+        require_html(path)
         write_whole(path, self.html.encode(errors="replace"))
 
     def __repr__(self) -> str:
@@ -39,6 +41,11 @@ class Report:
         return (
             f'<iframe sandbox title="Report" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
         )
+
+
+def require_html(path: str | os.PathLike[str]) -> None:
+    if writable_path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is HTML, so it will not replace {path}. End the name in .html.")
 
 
 def fill(template: str, /, **values: object) -> str:

@@ -15,10 +15,9 @@ from mlstrat_sql.operations.columns import Columns, Covariates, Names, Ratios
 from mlstrat_sql.reporting.compose import Subject, checked_columns, design_report, results_report
 from mlstrat_sql.reporting.numbers import counted
 from mlstrat_sql.reporting.outlook import Outlook, assumed_outlook, rehearsed_outlook
-from mlstrat_sql.reporting.page import Report
+from mlstrat_sql.reporting.page import Report, require_html
 from mlstrat_sql.tables import Source, TableLike, open_table
 from mlstrat_sql.tables.joined import JoinedSource
-from mlstrat_sql.writing import writable_path
 
 LARGEST_BLOCK = 200  # Beyond it, blocks are taken for strata.
 
@@ -78,8 +77,8 @@ def require_report_options(
     path: str | os.PathLike[str] | None, options: dict[str, Any], has_outcomes: bool, plans: bool
 ) -> None:
     """Before any long work."""
-    if path is not None and writable_path(path).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"A report is HTML, so it will not replace {path}. End the name in .html.")
+    if path is not None:
+        require_html(path)
     if has_outcomes and plans:
         raise InputError("pretest and outcome are for a design report. Leave them out, or metrics.")
     known = list(inspect.signature(analyze).parameters)[1:]
@@ -97,6 +96,8 @@ def _outlook(subject: Subject, pretest: TableLike | None, outcome: str | None) -
     history = open_table(pretest)
     ranking: dict[str, Any] = {"score": given["score"]}
     guess = []
+    if given["score"] is None and subject.blocks > 1:
+        guess = ["The blocks get no credit here. Name the score that they were ranked on."]
     if given["score"] is not None and given["score"].lower() == "score":  # As assign names it.
         roles = history.named(given["unit"], outcome, given["cluster"] or "", "score")
         inputs = [name for name in history.named(*subject.rows.columns) if name not in roles]

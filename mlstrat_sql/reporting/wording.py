@@ -10,6 +10,7 @@ from mlstrat_sql.plots.results import subset_name
 from mlstrat_sql.reporting.numbers import ABSENT, counted, number, percent, roughly
 
 UNEQUAL_RESPONSE = 0.05  # The p-value below which analyze's notes say so.
+SMALLEST_SAVING = 0.95  # A variance ratio. Chance alone gives those nearer to 1.
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class Effect:
         span = self.interval() + (f" ({self.interval('lift_')})" if lifts else "")
         mean = number(row["control_mean"], self._doubt(""))
         detail = f"The {self.level} interval runs from {span}. The mean in {control} is {mean}."
-        if (rate := row.get("control_response_rate")) is not None:
+        rate = row.get("control_response_rate")
+        if rate is not None and (rate < 1 or row["response_difference"]):
             detail += (
                 f" It compares the observed units: {rate + row['response_difference']:.0%} of this "
                 f"arm and {rate:.0%} of {control}."
@@ -82,7 +84,7 @@ class Effect:
             caution = (
                 "It could be chance, given how many comparisons were made."
                 if self._excludes_zero
-                else "The data leave room for no effect, but do not show that there is none."
+                else "The effect may be zero, but the data do not show that it is."
             )
             headline = f"There is no clear effect of {arm} on {metric}."
             return Statement(headline, f"The estimate is {self.size}{lift}. {detail} {caution}")
@@ -150,7 +152,7 @@ def saving_statement(
     if not variance_ratio:
         return None
     saved = roughly(units * (1 / variance_ratio - 1))
-    if variance_ratio > 0.98 or saved < 1:
+    if variance_ratio > SMALLEST_SAVING or saved < 1:
         detail = f"A plain A/B test of this size would measure {metric} about as well, or better."
         return Statement("The design saved no units", detail)
     detail = f"A plain A/B test would need about {units + saved:,} to measure {metric} as well."
@@ -161,12 +163,12 @@ def cautions(effects: list[Effect], options: dict[str, Any]) -> list[str]:
     """What a reader must know before acting on the answer."""
     overall = [effect for effect in effects if effect.among is None]
     said = [f"{e.row['metric']}: {e.row['notes']}" for e in overall if e.row["notes"]]
-    said += [
-        f"{e.row['metric']}: The effect is on values that were capped at their "
-        f"{options['cap']} quantile."
-        for e in overall
-        if (e.row.get("capped_at"), e.row.get("denominator_capped_at")) != (None, None)
-    ]
+    caps = ("capped_at", "denominator_capped_at")
+    if capped := [e.row["metric"] for e in overall if any(e.row.get(c) is not None for c in caps)]:
+        said.append(
+            f"The effects on {', '.join(dict.fromkeys(capped))} are on values that were capped at "
+            f"their {options['cap']} quantile."
+        )
     if options.get("anytime"):
         said.append("These intervals hold however often the result is read.")
     if len(effects) > 1 and options.get("correction") is None:
@@ -183,8 +185,8 @@ def remainder(effects: list[Effect]) -> list[str]:
         return []
     clear = [f"{e.size} in {e.row['metric']} for {e.row['arm']}" for e in effects if e.is_clear]
     listed = ", ".join(clear[:3]) + ", and others" * (len(clear) > 3)
-    verdict = f"Clear differences among them: {listed}." if clear else "None is clear."
-    return [f"The table below has {counted(len(effects), 'more effect')}. {verdict}"]
+    verdict = f"{len(clear):,} of them clear: {listed}" if clear else "none of them clear"
+    return [f"The table of effects has {len(effects):,} more, {verdict}."]
 
 
 def arm_phrase(arm: str) -> str:

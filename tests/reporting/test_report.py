@@ -44,6 +44,8 @@ def test_it_opens_with_what_analyze_found(results, tmp_path):
     assert "no correction" in caution
     assert written.html.count("<svg") == 4
     assert not written.failed
+    with pytest.raises(mls.InputError, match="will not replace"):
+        written.save(tmp_path / "plan.csv")
 
 
 def test_a_correction_takes_back_a_chance_finding(results):

@@ -112,7 +112,7 @@ def test_the_examples_in_the_help_run(tables):
         for line in command.examples.replace("\\\n", "").splitlines():
             words = line.strip().removeprefix("mlstrat ")
             # The search among learners, and the demo, are slow and are tested elsewhere.
-            if "--outcome" in words and "learner" in command.flags:
+            if "--outcome " in words and "learner" in command.flags:
                 words += " --learner ols"
             if name != "demo":
                 mlstrat(words)
