@@ -1,12 +1,13 @@
 """The out-of-fold prediction of any learner, which becomes the one covariate (Guo et al.)."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mlstrat_sql.adjustment.features import Feature
+from mlstrat_sql.adjustment.features import Feature, listed
 from mlstrat_sql.adjustment.limits import require_observed
 from mlstrat_sql.adjustment.workspace import FOLDS, Prediction, Workspace
 from mlstrat_sql.engines.base import unique_name
@@ -43,6 +44,16 @@ def predict_out_of_fold(
     names = sample.columns[: len(filled)]
     matrix, folds = sample.select(names).to_numpy().T, sample["fold"].to_numpy()
     arms = sample["arm"].to_numpy()
+    if copies := list(compress(features, _is_fixed_by_arm(matrix, arms))):
+        # A model would learn each arm's own curve from these, and with it the effect's variance.
+        others = [feature for feature in features if feature not in copies]
+        made = (
+            predict_out_of_fold(workspace, metric, outcome, others, learner=learner, seed=seed)
+            if others
+            else Prediction()
+        )
+        note = listed("Left out as fixed by the arm", (feature.label for feature in copies))
+        return made._replace(note=f"{note} {made.note}".strip())
     target = _less_arm_means(sample["y"].to_numpy(), arms)
     if features[-1].covariate == workspace.score:
         # The estimator takes the score's line out first, and must not meet it again.
@@ -62,6 +73,12 @@ def predict_out_of_fold(
     table = " union all ".join(f"select * from {part}" for part in parts)
     note = f"The models learned from a sample of {sample.height:,} rows." if share < 1 else ""
     return Prediction(f"({table})", layout["unit"], [column], note=note)
+
+
+def _is_fixed_by_arm(features: Floats, arms: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """Which features differ between the arms, but within none."""
+    _, firsts, places = np.unique(arms, return_index=True, return_inverse=True)
+    return np.array([np.ptp(row) > 0 and (row == row[firsts][places]).all() for row in features])
 
 
 def _less_arm_means(values: Floats, arms: NDArray[np.integer]) -> Floats:

@@ -97,3 +97,14 @@ def test_a_covariate_joined_in_with_outcomes_that_were_then_filled_is_refused():
     frame = trial(200).with_columns(x4=pl.when(bought).then("x4"), y=pl.col("y") * bought)
     with pytest.raises(mls.InputError, match="x4 is NULL wherever y is zero"):
         mls.analyze(frame, **STUDY)
+
+
+def test_a_column_that_the_arm_fixes_is_left_out():
+    """With unequal shares, the column probability tells a tree the arm."""
+    frame = trial(400, weights=[3, 1])
+    study = STUDY | {"learner": DecisionTreeRegressor(min_samples_leaf=5)}
+    result = mls.analyze(frame, **study | {"covariates": [*names(6), "probability"]})
+    assert_frame_equal(result[ESTIMATE], mls.analyze(frame, **study)[ESTIMATE])
+    assert result["notes"].item() == "Left out as fixed by the arm: probability."
+    alone = mls.analyze(frame, **study | {"covariates": "probability"})
+    assert_frame_equal(alone[ESTIMATE], mls.analyze(frame, unit="id", metrics="y")[ESTIMATE])
