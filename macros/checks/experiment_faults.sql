@@ -10,8 +10,8 @@
     {% if study.block is not none %}
         {% do faults.append(mlstrat.broken_block_fault(study)) %}
     {% endif %}
-    {# A stored experiment, whose arms are in assigned_arm, takes its covariates from the cohort. #}
-    {% if study.missing != 'error' and (study.covariates + study.readouts.by) | length > 0 and study.arm != 'assigned_arm' %}
+    {# A stored experiment takes its covariates from the cohort. #}
+    {% if study.missing != 'error' and (study.covariates + study.readouts.by) | length > 0 and study.arm != mlstrat.stored_arm() %}
         {% do faults.append(mlstrat.joined_covariate_fault(study)) %}
     {% endif %}
     {{ return(faults) }}
@@ -58,11 +58,12 @@
 {%- endmacro %}
 
 {% macro arms_fault(study) %}
+    {% set name = mlstrat.arm_name(study.arm) %}
     select
         case
-            when count(*) > 100 then {{ mlstrat.literal(study.arm ~ ' has ') }} || {{ mlstrat.with_commas('count(*)') }} || ' labels, and the limit is 100 arms. Set arm to the column that holds the arms.'
-            when not bool_or(is_control) then {{ mlstrat.literal('No row has the control, ' ~ study.control ~ ', in ' ~ study.arm ~ '. Set control to one of its labels, such as ') }} || min(arm) || ' or ' || max(arm) || '.'
-            else {{ mlstrat.literal(study.arm ~ ' holds only the control, ' ~ study.control ~ '. Include the rows of the other arms.') }}
+            when count(*) > 100 then {{ mlstrat.literal(name ~ ' has ') }} || {{ mlstrat.with_commas('count(*)') }} || ' labels, and the limit is 100 arms. Set arm to the column that holds the arms.'
+            when not bool_or(is_control) then {{ mlstrat.literal('No row has the control, ' ~ study.control ~ ', in ' ~ name ~ '. Set control to one of its labels, such as ') }} || min(arm) || ' or ' || max(arm) || '.'
+            else {{ mlstrat.literal(name ~ ' holds only the control, ' ~ study.control ~ '. Include the rows of the other arms.') }}
         end as message
     from arms
     having count(*) not between 2 and 100 or not bool_or(is_control)

@@ -1,14 +1,14 @@
 {# A stored experiment's units with their outcomes, ready for analyze: see docs/stored-experiments.md.
 
    Covariates and segments come from the assignments, where treatment cannot reach them. The
-   design's columns are called assigned_<name>, so that a metric may be called score. `outcomes`
-   must have `wave` and the cluster's column, as NULLs where the user's table does not. Unless it
-   `refuses` faulty outcomes, it joins what it can. #}
+   design's columns are called assigned_<name> and stored_arm(), so that a metric may be called score.
+   `outcomes` must have `wave` and the cluster's column, as NULLs where the user's table does not.
+   Unless it `refuses` faulty outcomes, it joins what it can. #}
 {% macro join_outcomes(assignments, outcomes, unit, cluster, metrics, ratios, exposed, received, covariates, by, missing, anytime, refuses) %}
 {% set measured = mlstrat.each_once(mlstrat.name_list('metrics', metrics) + mlstrat.names_within('ratios', ratios) + mlstrat.name_list('exposed', exposed) + mlstrat.name_list('received', received)) %}
 {% set segments = mlstrat.name_list('by', by) | map('lower') | list %}
 {% set recorded = mlstrat.each_once(mlstrat.names_within('covariates', covariates) + mlstrat.name_list('by', by)) %}
-{% set taken = (['assigned_arm', 'assigned_block', 'assigned_score', 'assigned_cluster', 'assigned_probability', unit] + recorded + measured) | map('lower') | list %}
+{% set taken = ([mlstrat.stored_arm(), 'assigned_block', 'assigned_score', 'assigned_cluster', 'assigned_wave', 'assigned_probability', unit] + recorded + measured) | map('lower') | list %}
 {% for name in taken %}
     {% if taken.index(name) != loop.index0 %}
         {% do mlstrat.refuse('The analysis would have two columns named ' ~ name ~ '. A metric, a covariate and the unit each need a name of their own: rename the column of the outcomes.') %}
@@ -27,11 +27,9 @@ select
     {% endfor %}
     {% if cluster is not none %}
     cluster_id as assigned_cluster,
-    {% if 'wave' not in taken %}
-    wave,
+    wave as assigned_wave,
     {% endif %}
-    {% endif %}
-    arm as assigned_arm,
+    arm as {{ mlstrat.stored_arm() }},
     block as assigned_block,
     score as assigned_score,
     probability as assigned_probability,

@@ -24,7 +24,7 @@ cross join (
    of join_outcomes. Covariates and the score are not checked, since treatment cannot reach them. #}
 {% macro failed_checks_note(joined, unit, cluster, control, metrics, ratios, missing) %}
 {% set observed = mlstrat.each_once(mlstrat.name_list('metrics', metrics) + mlstrat.names_within('ratios', ratios)) %}
-{% set checked = mlstrat.check_arguments(unit, observed if missing | string == 'attrition' else [], 'assigned_arm', control, 'assigned_block', none, [], none if cluster is none else 'assigned_cluster', 'attrition', 0.001) %}
+{% set checked = mlstrat.check_arguments(unit, observed if missing | string == 'attrition' else [], mlstrat.stored_arm(), control, 'assigned_block', none, [], none if cluster is none else 'assigned_cluster', 'attrition', 0.001) %}
 {% set plan = mlstrat.check_plan(none, none) %}
 {% set findings = [mlstrat.check_sample_ratio_finding(checked, plan), mlstrat.check_block_finding(checked)] %}
 {% if cluster is not none %}{% do findings.append(mlstrat.check_cluster_size_findings()) %}{% endif %}

@@ -68,7 +68,7 @@ def refuse_joined_and_filled(
 ) -> None:
     """The guard's rule for a metric whose NULLs were already made zeros. A line gains little from
     such a covariate, but a tree finds its NULLs, and with them takes the effect out."""
-    if arguments["arm"] == "assigned_arm":  # A stored experiment's covariates are its cohort's.
+    if arguments["arm"] == evaluate("stored_arm"):  # Its covariates are its cohort's.
         return
     is_zero = f"coalesce({engine.render('number', _raw(engine, arguments, metric))}, 0) = 0"
     chances = _null_wherever(engine, rows, names, is_zero, FEWEST_ZEROS)

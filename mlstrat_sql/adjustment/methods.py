@@ -16,6 +16,7 @@ from mlstrat_sql.adjustment.mlrate import predict_out_of_fold
 from mlstrat_sql.adjustment.outcomes import outcome_sql
 from mlstrat_sql.adjustment.workspace import FOLDS, Prediction, Workspace
 from mlstrat_sql.learning.learners import require_learner
+from mlstrat_sql.operations.columns import WAVE_COLUMNS
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import Source, WarehouseSource, open_table
 
@@ -39,8 +40,10 @@ def analyze_learned(
         source = _brought_near(source, columns)
         engine, rows = tables.enter_context(source.staged(columns))
         founder = "true"
-        if study["cluster"] is not None and source.named("wave"):
-            dated = engine.render("learned_founders", rows, columns, study["cluster"])
+        if study["cluster"] is not None and source.named(*WAVE_COLUMNS):
+            outcomes = [each["name"] for each in study["inputs"]] + study["readouts"]["flags"]
+            role = evaluate("wave_role", study["arm"], outcomes, covariates + score)
+            dated = engine.render("learned_founders", rows, columns, study["cluster"], role)
             rows = tables.enter_context(engine.dropping(engine.snapshot(dated)))
             founder = "t.mlstrat_is_founder"
         schema = WarehouseSource(engine, rows, columns).schema([*covariates, *score])
@@ -96,7 +99,7 @@ def _design_columns(source: Source, study: Mapping[str, Any]) -> list[str]:
         *(each["name"] for each in study["inputs"]),
         *study["readouts"]["flags"],
         *study["readouts"]["by"],
-        *source.named("cluster", "wave"),
+        *source.named("cluster"),
     ]
     return list(dict.fromkeys(filter(None, names)))
 

@@ -25,7 +25,10 @@ _FORMAT_2: dict[str, Any] = {
 }
 
 # What join_outcomes calls the columns of the design.
-JOINED = {role: f"assigned_{role}" for role in ("arm", "block", "score", "cluster")}
+JOINED = {
+    "arm": "mlstrat_stored_arm",
+    **{role: f"assigned_{role}" for role in ("block", "score", "cluster")},
+}
 
 
 @dataclass(frozen=True)

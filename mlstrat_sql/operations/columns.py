@@ -11,6 +11,8 @@ Names: TypeAlias = str | Sequence[str]
 Covariates: TypeAlias = Names | Mapping[str, Names]
 Ratios: TypeAlias = Mapping[str, Sequence[str]]
 
+WAVE_COLUMNS = ("wave", "assigned_wave")  # Of a table, and of a stored experiment's joined rows.
+
 
 class Columns:
     """Spells names as the table does, and remembers which columns the call reads."""
@@ -47,7 +49,7 @@ def study_arguments(
     ratios: Ratios | None = None,
 ) -> tuple[list[str], dict[str, Any]]:
     """The columns that an analysis reads, and its arguments in the table's spelling."""
-    columns = Columns(source, "cluster", "wave")
+    columns = Columns(source, "cluster", *WAVE_COLUMNS)
     if isinstance(ratios, Mapping):
         ratios = {str(name): columns.several(pair) for name, pair in ratios.items()}
 
@@ -67,6 +69,8 @@ def study_arguments(
         ),
         "cluster": columns.one(cluster),
     }
+    if cluster is not None and source.named("wave"):
+        columns.used += source.named("assigned_at")  # See the macro with_enrolment.
     with_roles(source, {key: arguments[key] for key in ("unit", "cluster", "metrics", "block")})
     return columns.used, arguments if ratios is None else arguments | {"ratios": ratios}
 

@@ -284,3 +284,12 @@ def test_every_engine_agrees(any_warehouse):
             assert_frame_equal(
                 mls.check(table.filter(table.id < few), unit="id", **STUDY), expected
             )
+
+
+def test_each_block_may_have_its_own_shares():
+    ramp = mls.assign(USERS.with_columns(pl.col("id") + 9000), unit="id", seed=1)
+    plan = pl.concat([HOLDOUT, ramp.with_columns(pl.col("block") + 9000)])
+    assert set(mls.check(plan, unit="id", **STUDY)["status"]) == {"pass"}
+    is_lost = TREATED & pl.col("block").is_between(9001, 9030)
+    thinned = plan.filter(~is_lost | (LUCK.rank().over("block", "arm") == 1))
+    assert with_status(mls.check(thinned, unit="id"), "fail") == {"broken_blocks"}

@@ -121,3 +121,11 @@ def test_a_learned_method_adjusts_for_the_snapshot(duck, stored, outcomes):
     study |= {"method": "cross_estimation", "learner": "ridge"}
     result = duck.experiment("a").analyze(outcomes.with_columns(visits="spend"), **study)
     assert_frame_equal(result, by_hand(stored, outcomes, **study))
+
+
+def test_latecomers_stay_known_beside_a_metric_named_wave(run, duck, schools, spend):
+    grown(duck, schools)
+    outcomes = spend.with_columns(school=ID // 5)
+    result = run(outcomes.rename({"spend": "wave"}), metrics="wave", covariates="before")
+    expected = run(outcomes, metrics="spend", covariates="before")
+    assert_frame_equal(result.drop("metric"), expected.drop("metric"))

@@ -24,12 +24,12 @@ input {{ mlstrat.as_materialized() }} (
         t.{{ mlstrat.quote(readouts.ranked_on) }} as ranked_on,
         {% endif %}
         {% if mlstrat.has_latecomers(study) %}
-        coalesce(t.mlstrat_wave, 0) as wave,
+        {{ 't.mlstrat_enrolled_in' if study.learned is none else 'case when t.mlstrat_is_founder then 0 else 1 end' }} as wave,
         {% endif %}
         {{ '1' if study.block is none else 't.' ~ mlstrat.quote(study.block) }} as block,
         {{ mlstrat.label('t.' ~ mlstrat.quote(study.arm)) }} as arm,
         t.{{ mlstrat.quote(study.unit) }} as unit
-    from {{ mlstrat.with_number('source', 'wave') if mlstrat.has_latecomers(study) else 'source' }} as t
+    from {{ mlstrat.with_enrolment('source', study.wave_role) if mlstrat.has_latecomers(study) and study.learned is none else 'source' }} as t
 )
 {%- endmacro %}
 

@@ -33,6 +33,8 @@
         {% do mlstrat.refuse('The complier effect is not defined for a ratio. Give its numerator and denominator as metrics, or leave out received.') %}
     {% endif %}
 
+    {% set arm = mlstrat.column_name('arm', arm) %}
+    {% set wave_role = mlstrat.wave_role(arm, afterwards, names + ([] if score is none else [score])) %}
     {% set ignores_predictors = not adjusts and (names | length > 0 or score is not none) %}
     {% if not adjusts %}
         {% set score = none %}
@@ -53,7 +55,8 @@
         'metrics': measured.metrics,
         'inputs': measured.inputs,
         'ratios': measured.ratios,
-        'arm': mlstrat.column_name('arm', arm),
+        'arm': arm,
+        'wave_role': wave_role,
         'control': mlstrat.as_text(control),
         'block': mlstrat.optional_column_name('block', block),
         'score': score,

@@ -31,7 +31,8 @@ where {{ mlstrat.passed('guard') }}
 
 {% macro learned_row_count(data) %}select count(*) as people from {{ data }} as t{% endmacro %}
 
-{# The `columns` of the rows beside their `predictions`, and a zero for metrics that have none. #}
+{# The `columns` of the rows beside their `predictions`, whether each is of its cluster's first wave,
+   and a zero for metrics that have no prediction. #}
 {% macro learned_rows(layout, columns, predictions) %}
 select
     {% for name in columns %}
@@ -43,6 +44,7 @@ select
     {{ alias }}.{{ column }},
     {% endfor %}
     {% endfor %}
+    {{ layout.founder }} as mlstrat_is_founder,
     0 as mlstrat_zero
 from {{ layout.rows }} as t
 {% for prediction in predictions %}

@@ -55,11 +55,11 @@ case {{ mlstrat.label('t.' ~ mlstrat.quote(layout.arm)) }}{% for arm in layout.a
 
 {# The `columns` of the rows, and `mlstrat_is_founder`. Whoever joined a cluster in a later wave
    was measured after its treatment began. #}
-{% macro learned_founders(rows, columns, cluster) %}
+{% macro learned_founders(rows, columns, cluster, wave_role) %}
 select
     {% for name in columns %}
     t.{{ mlstrat.quote(name) }},
     {% endfor %}
-    coalesce(t.mlstrat_wave, 0) = min(coalesce(t.mlstrat_wave, 0)) over (partition by t.{{ mlstrat.quote(cluster) }}) as mlstrat_is_founder
-from {{ mlstrat.with_number(rows, 'wave') }} as t
+    t.mlstrat_enrolled_in = min(t.mlstrat_enrolled_in) over (partition by t.{{ mlstrat.quote(cluster) }}) as mlstrat_is_founder
+from {{ mlstrat.with_enrolment(rows, wave_role) }} as t
 {% endmacro %}

@@ -44,9 +44,10 @@ concat_ws(
             from (
                 select s.arm, coalesce(c.units, 0) - s.due as excess, s.due - floor(s.due) as fraction
                 from (
-                    select b.block, s.arm, b.units * share as due
+                    select b.block, s.arm, b.units * coalesce(own.share, s.share) as due
                     from block_sizes as b
                     cross join (select arm, share from shares where {{ mlstrat.passed('guard') }}) as s
+                    left join block_shares as own on own.block = b.block and own.arm = s.arm
                 ) as s
                 left join counted as c on c.block = s.block and c.arm = s.arm
             ) as cells

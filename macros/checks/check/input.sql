@@ -1,12 +1,12 @@
 {# The arguments of check, checked and completed. Each metric (an outcome) and each covariate or
    score (a predictor) is a variable: its `item` number, the table's `source` column, the query's
-   `column`, and its `name` in findings. A stored experiment's arms are in assigned_arm. #}
+   `column`, and its `name` in findings. #}
 {% macro check_arguments(unit, metrics, arm, control, block, score, covariates, cluster, missing, alpha) %}
     {% set metrics = mlstrat.name_list('metrics', metrics) %}
     {% set score = mlstrat.optional_column_name('score', score) %}
     {% set listed = mlstrat.each_once(([] if score is none else [score]) + mlstrat.names_within('covariates', covariates)) %}
     {% set arm = mlstrat.column_name('arm', arm) %}
-    {% set is_stored = arm == 'assigned_arm' %}
+    {% set is_stored = arm == mlstrat.stored_arm() %}
     {% set outcomes = [] %}
     {% for name in metrics %}
         {% do outcomes.append({'item': loop.index, 'source': name, 'name': name, 'column': 'y' ~ loop.index}) %}
@@ -32,6 +32,7 @@
         'alpha': mlstrat.level(alpha),
         'outcomes': outcomes,
         'predictors': predictors,
+        'wave_role': mlstrat.wave_role(arm, metrics, listed),
         'is_stored': is_stored
     }) }}
 {% endmacro %}
@@ -42,7 +43,7 @@
    Those who joined a cluster in a later wave were measured under treatment, and have neither. #}
 {% macro check_input_steps(data, checked, plan) %}
 {% set clustered = checked.cluster is not none %}
-{% set dated = mlstrat.with_number('source', 'wave') if clustered else 'source' %}
+{% set dated = mlstrat.with_enrolment('source', checked.wave_role) if clustered else 'source' %}
 source {{ mlstrat.as_inlined() }} (
     select * from {{ data }} as t
 ),
@@ -53,7 +54,7 @@ input {{ mlstrat.as_materialized() }} (
         {% endfor %}
         {% if clustered %}
         t.{{ mlstrat.quote(checked.cluster) }} as cluster_id,
-        coalesce(t.mlstrat_wave, 0) as wave,
+        t.mlstrat_enrolled_in as wave,
         {% endif %}
         {{ 't.assigned_probability' if checked.is_stored else mlstrat.double('null') if plan.has_weights else 't.mlstrat_probability' }} as probability,
         {{ '1' if checked.block is none else 't.' ~ mlstrat.quote(checked.block) }} as block,
@@ -83,14 +84,31 @@ counted {{ mlstrat.as_materialized() }} (
 block_sizes {{ mlstrat.as_materialized() }} (
     select block, {{ mlstrat.double('sum(units)') }} as units, count(*) as arms from counted group by block
 ),
+{# Each block's own shares, if the column probability gives every block a whole set. #}
+block_shares {{ mlstrat.as_materialized() }} (
+    select block, arm, share, block_units
+    from (
+        select *, min(case when is_single and abs(total - 1) < 1e-6 then 1 else 0 end) over () as is_whole
+        from (
+            select
+                block, arm, highest as share, lowest = highest and lowest > 0 and highest < 1 as is_single,
+                sum(highest) over (partition by block) as total, sum(units) over (partition by block) as block_units
+            from counted
+        ) as cells
+    ) as judged
+    where is_whole = 1
+),
 {# Where no row has the control, the other arms are compared with the first. #}
 arms {{ mlstrat.as_materialized() }} (
     select
-        arm,
-        case when min(lowest) = max(highest) and min(lowest) > 0 and max(highest) < 1 then max(highest) end as probability,
-        row_number() over (order by case when arm = {{ checked.control }} then 0 else 1 end, arm) = 1 as is_control
-    from counted
-    group by arm
+        c.arm,
+        case when min(lowest) = max(highest) and min(lowest) > 0 and max(highest) < 1 then max(highest) else max(mean_share) end as probability,
+        row_number() over (order by case when c.arm = {{ checked.control }} then 0 else 1 end, c.arm) = 1 as is_control
+    from counted as c
+    left join (
+        select arm, sum(share * block_units) / (select sum(units) from block_sizes) as mean_share from block_shares group by arm
+    ) as s on s.arm = c.arm
+    group by c.arm
 ),
 {% set too_many_arms %}
     select {{ mlstrat.literal(checked.arm ~ ' has more than 100 labels. Set arm to the column that holds the arms.') }} as message

@@ -15,8 +15,8 @@
 
 {# `planned`: each arm and its weight. What the arguments leave open comes from the table.
 
-   Its column `probability` counts if each arm has one value, and they add up to at most 1. What
-   they leave `unclaimed` belongs to arms that have no rows. #}
+   Its column `probability` counts if each arm has one value, or a mean of `block_shares`, and they
+   add up to at most 1. What they leave `unclaimed` belongs to arms that have no rows. #}
 {% macro check_plan_steps(checked, plan) %}
 recorded {{ mlstrat.as_materialized() }} (
     select
