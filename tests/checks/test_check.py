@@ -286,6 +286,19 @@ def test_every_engine_agrees(any_warehouse):
             )
 
 
+def test_a_time_that_treatment_moves_is_found(any_warehouse):
+    def after(days):
+        return pl.datetime(2024, 1, 1) + pl.duration(seconds=(86400 * days).cast(int))
+
+    rows = PLAN.select(
+        "id", "block", "arm", seen=after(LUCK + TREATED), born=after(999 * LUCK).dt.date()
+    ).with_columns(is_even=pl.col("id") % 2 == 0)
+    table = create_table(any_warehouse, "timed", rows)
+    findings = mls.check(table, unit="id", covariates=["seen", "born", "is_even"])
+    statuses = dict(findings.filter(check="balance")["subject", "status"].rows())
+    assert statuses == {"seen": "fail", "born": "pass", "is_even": "pass"}
+
+
 def test_each_block_may_have_its_own_shares():
     ramp = mls.assign(USERS.with_columns(pl.col("id") + 9000), unit="id", seed=1)
     plan = pl.concat([HOLDOUT, ramp.with_columns(pl.col("block") + 9000)])

@@ -39,7 +39,8 @@
 
 {# From the user's table to `members`, its rows that have an arm, and to their counts.
 
-   A variable is a number there, or else has a `_category`: its text, or the fact that it is NULL.
+   A variable is a number there (a predictor that is a time counts seconds), or else has a
+   `_category`: its text, or the fact that it is NULL.
    Those who joined a cluster in a later wave were measured under treatment, and have neither. #}
 {% macro check_input_steps(data, checked, plan) %}
 {% set clustered = checked.cluster is not none %}
@@ -69,11 +70,19 @@ members {{ mlstrat.as_materialized() if clustered else mlstrat.as_inlined() }} (
         case when {{ y.column }} is null then ' is NULL' end as {{ y.column }}_category,
         {% endfor %}
         {% for x in checked.predictors %}
-        case when is_founder and {{ mlstrat.is_ordinary_number(x.column) }} then {{ mlstrat.number(x.column) }} end as {{ x.column }},
-        case when is_founder and ({{ x.column }} is null or not {{ mlstrat.is_numeric(x.column) }}) then coalesce(' = ' || {{ mlstrat.text(x.column) }}, ' is NULL') end as {{ x.column }}_category,
+        case when is_founder and {{ mlstrat.is_ordinary_number(x.column) }} then {{ mlstrat.number(x.column) }} when is_founder then {{ x.column }}_seconds end as {{ x.column }},
+        case when is_founder and ({{ x.column }} is null or not {{ mlstrat.is_numeric(x.column) }}) and {{ x.column }}_seconds is null then coalesce(' = ' || {{ mlstrat.text(x.column) }}, ' is NULL') end as {{ x.column }}_category,
         {% endfor %}
         {{ 'cluster_id, ' if clustered else '' }}block, arm, probability, is_founder
-    from (select *, {{ 'wave = min(wave) over (partition by cluster_id)' if clustered else 'true' }} as is_founder from input) as dated
+    from (
+        select
+            *,
+            {% for x in checked.predictors %}
+            {{ mlstrat.seconds(x.column) }} as {{ x.column }}_seconds,
+            {% endfor %}
+            {{ 'wave = min(wave) over (partition by cluster_id)' if clustered else 'true' }} as is_founder
+        from input
+    ) as dated
     where arm is not null
 ),
 counted {{ mlstrat.as_materialized() }} (
