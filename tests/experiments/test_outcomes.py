@@ -93,7 +93,7 @@ def test_outcomes_from_events_leave_out_a_recent_wave(duck, stored, spend):
         (
             lambda rows: rows.with_columns(visits="spend"),
             {"metrics": "visits", "covariates": "visits"},
-            "two columns named visits|visits is a metric, so it cannot also be a covariate",
+            "two columns named visits|visits is a metric or another outcome, so it cannot",
         ),
     ],
 )
