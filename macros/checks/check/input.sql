@@ -93,7 +93,7 @@ counted {{ mlstrat.as_materialized() }} (
 block_sizes {{ mlstrat.as_materialized() }} (
     select block, {{ mlstrat.double('sum(units)') }} as units, count(*) as arms from counted group by block
 ),
-{# Each block's own shares, if the column probability gives every block a whole set. #}
+{# The shares that differ between blocks, if the column probability gives every block a whole set. #}
 block_shares {{ mlstrat.as_materialized() }} (
     select block, arm, share, block_units
     from (
@@ -101,11 +101,12 @@ block_shares {{ mlstrat.as_materialized() }} (
         from (
             select
                 block, arm, highest as share, lowest = highest and lowest > 0 and highest < 1 as is_single,
+                min(highest) over (partition by arm) < max(highest) over (partition by arm) as varies,
                 sum(highest) over (partition by block) as total, sum(units) over (partition by block) as block_units
             from counted
         ) as cells
     ) as judged
-    where is_whole = 1
+    where is_whole = 1 and varies
 ),
 {# Where no row has the control, the other arms are compared with the first. #}
 arms {{ mlstrat.as_materialized() }} (
