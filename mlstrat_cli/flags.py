@@ -125,7 +125,7 @@ READING = {
     "sheet": word("The sheet of a workbook."),
     "encoding": word("Such as cp1252 or utf-16.", "utf-8"),
     "separator": Flag("CHAR", "Such as ';' or tab.", read=values.separator),
-    "header_row": integer("The row that names the columns, from 1."),
+    "header_row": Flag("N", "The row that names the columns, from 1.", read=values.integer),
     "skip_rows": several("N,N", "Rows to leave out. -1 is the last.", values.integers),
     "decimal": Flag("MARK", "A point or a comma."),
     "date_order": word("dmy, mdy or ymd."),

@@ -107,7 +107,7 @@ def _option(name: str, flag: Flag) -> click.Option:
     spellings = [spelled(name), *filter(None, [flag.short]), *["--output"] * (name == "path")]
     if flag.read is bool:
         return click.Option([name, *spellings], is_flag=True)
-    kind: Any = flag.read if flag.read in (int, float) and name not in READING else str
+    kind: Any = flag.read if flag.read in (int, float) else str
     # Every flag may repeat, so that `_read` can refuse a second value rather than drop the first.
     choices = click.Choice(flag.metavar.split("|")) if "|" in flag.metavar else None
     return click.Option([name, *spellings], type=choices or kind, multiple=True)

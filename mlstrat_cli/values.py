@@ -11,7 +11,7 @@ def names(given: Sequence[str]) -> list[str]:
 
 
 def integers(given: Sequence[str]) -> list[int]:
-    return list(map(_integer, names(given)))
+    return list(map(integer, names(given)))
 
 
 def sizes(given: Sequence[str]) -> list[int]:
@@ -26,7 +26,7 @@ def name_or_none(given: str) -> str | None:
 
 def counts(given: Sequence[str]) -> dict[str, int]:
     """age=4,income=3"""
-    return {name: _integer(count) for name, count in _pairs(names(given), "NAME=NUMBER").items()}
+    return {name: integer(count) for name, count in _pairs(names(given), "NAME=NUMBER").items()}
 
 
 def names_or_counts(given: Sequence[str]) -> Any:
@@ -36,7 +36,7 @@ def names_or_counts(given: Sequence[str]) -> Any:
 def strata(given: Sequence[str]) -> dict[str, int | None]:
     """country,age=4"""
     items = (item.partition("=") for item in names(given))
-    return {name: _integer(bins) if bins else None for name, _, bins in items}
+    return {name: integer(bins) if bins else None for name, _, bins in items}
 
 
 def covariates(given: Sequence[str]) -> Any:
@@ -71,7 +71,7 @@ def _pairs(items: Sequence[str], form: str) -> dict[str, str]:
     return pairs
 
 
-def _integer(text: str) -> int:
+def integer(text: str) -> int:
     try:
         return int(text)
     except ValueError:

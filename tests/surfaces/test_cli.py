@@ -287,6 +287,7 @@ def test_the_flag_that_a_refusal_names_settles_it(tables):
         (f"analyze result.csv {STUDY} --db shop.duckdb", "no file result.csv"),
         ("design a --db plan.csv --cohort scored.csv --unit user_id", "not a database"),
         ("fit history.csv --unit user_id --outcome spend -o shop.duckdb --overwrite", "a database"),
+        (f"analyze results.csv {STUDY} --header-row other.csv=2", "not a whole number"),
         ("check --unit user_id", "Give a table"),
         ("power history.csv --unit user_id --outcome spend --n 10,000", "write 10000"),
         ("predict scored.csv --model spend.model", "already has a column named score"),
