@@ -42,6 +42,7 @@ class Trained(NamedTuple):
     learner: str
     learned: Learned
     r2: float
+    held_out: Floats  # On any scale, and NaN for a row that no fit held out.
 
 
 def require_learner(learner: Any, degree: int = 1) -> None:
@@ -64,7 +65,7 @@ def train(learner: Any, features: Floats, outcome: Floats, seed: int, degree: in
         if not isinstance(learner, str):
             trainer = partial(_users_own, learner)
             learned, held_out = _cross_validated(trainer, features, outcome, seed)
-            return Trained(type(learner).__name__, learned, _r2(outcome, held_out))
+            return Trained(type(learner).__name__, learned, _r2(outcome, held_out), held_out)
         if degree == 2:  # Or a fold, which is smaller, might pass and delay the refusal.
             require_few_products(features)
         return _built_in(learner, degree, features, outcome, seed)
@@ -106,7 +107,7 @@ def _built_in(name: str, degree: int, features: Floats, outcome: Floats, seed: i
         trainer = _trainer(name, degree)
         (predictor, gains), held_out = _cross_validated(trainer, features, standard, seed)
     learned = Learned(predictor.rescaled(spread, centre), gains)
-    return Trained(name, learned, _r2(standard, held_out))
+    return Trained(name, learned, _r2(standard, held_out), held_out)
 
 
 def _trainer(name: str, degree: int) -> Trainer:

@@ -26,7 +26,12 @@ class ModelWarning(UserWarning):
 
 
 def notes_on(
-    outcome: str, covariates: Sequence[Covariate], features: Floats, target: Floats, r2: float
+    outcome: str,
+    covariates: Sequence[Covariate],
+    features: Floats,
+    target: Floats,
+    r2: float,
+    held_out: Floats,
 ) -> tuple[str, ...]:
     """The units are in random order."""
     names = [covariate.name for covariate in covariates for _ in range(covariate.width)]
@@ -45,7 +50,10 @@ def notes_on(
         )
     elif r2 >= LEAK_R2:
         notes.append(f"The covariates together all but equal the outcome {outcome}. {_ADVICE}")
-    if r2 < max(LEAST_R2, CHANCE_R2_TIMES_ROWS / len(target)):
+    # One overshoot for a big spender can sink the R² of a score that ranks well.
+    tested = ~np.isnan(held_out)
+    in_rank = max(_rank_correlation(held_out[tested], target[tested]), 0) ** 2
+    if max(r2, in_rank) < max(LEAST_R2, CHANCE_R2_TIMES_ROWS / len(target)):
         notes.append(
             f"The model predicts next to nothing of {outcome}, or no more than chance might: r2 is "
             f"{r2:.3f} on {len(target):,} rows. Blocks on its score are valid, but may save no "
@@ -64,12 +72,17 @@ def _all_but_equal(values: Floats, target: Floats) -> bool:
     ordinary = distances.argsort(kind="stable")[:-EXTREME_ROWS]
     if np.count_nonzero(distances) <= EXTREME_ROWS or len(ordinary) <= EXTREME_ROWS:
         return False
-    if _correlated(values, target) and _correlated(values[ordinary], target[ordinary]):
-        return True
-    return _correlated(*(pl.Series(column).rank().to_numpy() for column in (values, target)))
+    on_a_line = min(
+        abs(_correlation(values, target)), abs(_correlation(values[ordinary], target[ordinary]))
+    )
+    return max(on_a_line, abs(_rank_correlation(values, target))) > LEAK_CORRELATION
 
 
-def _correlated(first: Floats, second: Floats) -> bool:
+def _rank_correlation(first: Floats, second: Floats) -> float:
+    return _correlation(*(pl.Series(column).rank().to_numpy() for column in (first, second)))
+
+
+def _correlation(first: Floats, second: Floats) -> float:
     spreads = first.std() * second.std()
     covariance = np.mean((first - first.mean()) * (second - second.mean()))
-    return bool(abs(covariance) > LEAK_CORRELATION * spreads > 0)
+    return float(covariance / spreads) if spreads > 0 else 0.0

@@ -69,11 +69,11 @@ def fit(
     described = describe(columns)
     features, target = _in_canonical_order(encode(described, columns), random_state)
     _check_variation(frame.get_column(outcome), features, target)
-    name, (predictor, gains), r2 = train(learner, features, target, random_state, degree)
+    name, (predictor, gains), r2, held_out = train(learner, features, target, random_state, degree)
     inputs = described[:-1]
     if gains is None:
         gains = gains_by_swapping(predictor, features, [covariate.width for covariate in inputs])
-    notes = notes_on(outcome, inputs, features, target, r2)
+    notes = notes_on(outcome, inputs, features, target, r2, held_out)
     for note in notes:
         warnings.warn(note, ModelWarning, stacklevel=2)
     return Model(Contents.of(name, inputs, predictor, gains, r2)._replace(notes=notes))

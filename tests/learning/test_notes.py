@@ -41,12 +41,12 @@ def test_so_are_parts_that_add_up_to_it():
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_strong_baseline_is_no_leak_even_with_a_whale():
+def test_neither_a_strong_baseline_nor_one_whale_gets_a_note():
     whale = 1e3 * (np.arange(ROWS) == 0)
     assert fit(history(BASELINE + NOISE / 4)).notes == []
-    table = history(BASELINE + NOISE + whale, earlier=OTHER + whale)
-    with pytest.warns(ModelWarning, match="next to nothing"):  # No fold can foresee the whale.
-        assert len(fit(table, "boosting").notes) == 1
+    model = fit(history(BASELINE + NOISE + whale, earlier=OTHER + whale), "auto")
+    assert model.r2 < 0.02  # No fold can foresee the whale, but the others are ranked well.
+    assert model.notes == []
 
 
 @pytest.mark.filterwarnings("ignore::mlstrat_sql.learning.notes.ModelWarning")
