@@ -56,7 +56,7 @@ class Job(ExitStack):
     ) -> mls.Warehouse:
         """Readers leave a DuckDB file open to other readers, and a mistyped name makes no file."""
         target = self.places["db"] if target is None else target
-        if _format(target):  # DuckDB would open it in memory, and lose whatever is stored.
+        if _format(target):  # Even one that is not there yet.
             raise InputError(f"{target} is a table, not a database. Name one such as shop.duckdb.")
         is_file = _is_file(target.removeprefix("duckdb://"))
         may_be_new = creates or "into" in self.places

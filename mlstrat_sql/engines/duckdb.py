@@ -28,7 +28,7 @@ _DETOURS: dict[str, tuple[str, Any]] = {
 
 def open_database(path: str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     try:
-        return duckdb.connect(path, read_only=read_only)
+        connection = duckdb.connect(path, read_only=read_only)
     except duckdb.Error as error:
         if "Could not set lock" in str(error):
             raise InputError(
@@ -36,6 +36,12 @@ def open_database(path: str, read_only: bool = False) -> duckdb.DuckDBPyConnecti
                 "writer holds a file. Close it there, or work on a copy."
             ) from error
         raise InputError(f"{path} cannot be opened as a DuckDB database. {error}") from error
+    # DuckDB opens a CSV or Parquet file as a database in memory, which would lose what is stored.
+    where = "SELECT path FROM duckdb_databases() WHERE database_name = current_database()"
+    if Path(path).expanduser().is_file() and connection.execute(where).fetchone() == (None,):
+        connection.close()
+        raise InputError(f"{path} is a table, not a database. Name one such as shop.duckdb.")
+    return connection
 
 
 def in_batches(frame: pl.DataFrame) -> Any:

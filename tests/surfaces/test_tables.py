@@ -253,3 +253,9 @@ def test_the_sql_that_runs_is_logged(caplog):
     connection = duckdb.connect()
     connection.register("mlstrat_table", RESULTS)
     assert_frame_equal(connection.sql(caplog.messages[-1]).pl(), result)
+
+
+def test_a_table_s_file_is_not_taken_for_a_database(tmp_path):
+    (tmp_path / "plan.csv").write_text("id\n1\n")
+    with pytest.raises(mls.InputError, match="is a table, not a database"):
+        mls.connect(tmp_path / "plan.csv")
