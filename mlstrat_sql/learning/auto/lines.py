@@ -17,7 +17,7 @@ from mlstrat_sql.learning.trees import Floats
 
 PENALTIES = 16
 BENDS = np.array([0.2, 0.4, 0.6, 0.8])  # Quantiles.
-MOST_BENT_FEATURES = 200  # With more, the bends would cost much and find little.
+MOST_BENT_FEATURES = 200  # With more, a line bends only at the first and last of them.
 MOST_CELLS = 40_000_000  # Rows times factors. Boosting sees the rows beyond.
 FEWEST_ROWS_LEARNED = 1000  # However wide the table is.
 ROWS_PER_OUTLIER, MOST_OUTLIERS = 150, 2  # At each end of a feature.
@@ -100,7 +100,7 @@ def _basis(features: Floats, bent: bool) -> tuple[Factors, Floats]:
     An indicator is not scaled up by its rarity, so a small group's mean is shrunk the most.
     """
     listed: list[tuple[int, float, float, float, float, float]] = []
-    pieces = []
+    pieces, middles = [], []
     for source, values in enumerate(features):
         known = np.sort(values[np.isfinite(values)])
         if 0 < len(known) < len(values):
@@ -113,13 +113,16 @@ def _basis(features: Floats, bent: bool) -> tuple[Factors, Floats]:
             continue
         held = known.clip(lower, upper)
         listed.append((source, lower, upper, held.mean(), 0, held.std()))
-        edges = np.unique([lower, *held[(BENDS * len(held)).astype(int)], upper])
+        bends = held[(BENDS * len(held)).astype(int)]
+        edges = np.unique([lower, *bends, upper])
         if bent and len(edges) > 2:
             pieces += [
                 (source, start, stop, held.clip(start, stop).mean(), 0, stop - start)
                 for start, stop in pairwise(edges)
             ]
-    if len({piece[0] for piece in pieces}) <= MOST_BENT_FEATURES:
-        listed += pieces
+            middle = held.clip(bends[0], bends[-1])
+            spread = middle.std() if bends[0] < bends[-1] else 0  # Rather than rounding error.
+            middles.append((source, bends[0], bends[-1], middle.mean(), 0, spread))
+    listed += pieces if len(middles) <= MOST_BENT_FEATURES else middles
     table = np.array([entry for entry in listed if entry[-1] > SMALLEST_SCALE]).reshape(-1, 6).T
     return Factors(table[0].astype(np.int32), *table[1:5].copy()), table[5]
