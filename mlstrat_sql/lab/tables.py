@@ -97,9 +97,8 @@ def _notes(own: pl.DataFrame) -> str:
     note, count = Counter(own["notes"]).most_common(1)[0]
     if note and count < own.height:
         note = f"{note.removesuffix('.')} in {count} of {own.height} splits."
-    if own["squared_error"].count() and (
-        own["squared_error"].sum() < (1 - LEAK_R2) * own["complete_squared_error"].sum()
-    ):
+    unexplained, total = own["squared_error", "complete_squared_error"].mean().row(0)
+    if unexplained is not None and unexplained < (1 - LEAK_R2) * total:
         note += " The score all but equals the outcome. Is a covariate measured too late?"
     if own["effect"][0] == 0:
         note += " The outcome is constant in most cohorts, where any effect is found. Raise n."
