@@ -1,6 +1,7 @@
 """How far apart two units are, for each design that matches them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,14 @@ from scipy.spatial.distance import pdist, squareform
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.kernels.trees import add_trees, pack
-from mlstrat_sql.learning.covariates import describe, encode
+from mlstrat_sql.learning.covariates import Covariate, describe, encode
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.trees import Floats
 
 Integers = NDArray[np.int64]
 
 SINGULAR = 1e-10  # The least eigenvalue of a correlation matrix that counts as zero.
+MOST_LEVELS = 1000
 MOST_CELLS = 200_000_000  # Units times features.
 
 
@@ -36,7 +38,7 @@ def averaging(cluster: Integers) -> Any:
 
 def coordinates(columns: Sequence[pl.Series]) -> Floats:
     """A row of numbers for each unit. Text becomes indicators, and a NULL takes the mean."""
-    covariates = describe(columns)
+    covariates = [_with_every_level(*pair) for pair in zip(describe(columns), columns, strict=True)]
     if (width := sum(covariate.width for covariate in covariates)) * len(columns[0]) > MOST_CELLS:
         raise InputError(
             f"{len(columns[0]):,} units with {width:,} numbers each are too many to match. "
@@ -54,6 +56,20 @@ def coordinates(columns: Sequence[pl.Series]) -> Floats:
             values = values[1:]  # The other indicators imply this one.
         parts.append(np.where(np.isnan(values), np.nanmean(values, axis=1, keepdims=True), values))
     return np.vstack(parts).T
+
+
+def _with_every_level(covariate: Covariate, column: pl.Series) -> Covariate:
+    """A model may pool the rarer texts, but to matching they would all look alike."""
+    if covariate.kind != "text":
+        return covariate
+    texts = column.cast(pl.String)
+    repeated = texts.filter(texts.is_duplicated()).unique().sort(nulls_last=True)
+    if len(repeated) > MOST_LEVELS:
+        raise InputError(
+            f"{column.name} has {len(repeated):,} values that repeat, and matching takes "
+            f"{MOST_LEVELS:,}. Give it as within instead, or leave it out."
+        )
+    return replace(covariate, levels=tuple(repeated))
 
 
 def whitened(points: Floats) -> Floats:

@@ -48,7 +48,7 @@ class Choices:
         rows, strata = self.models.pretest.rows, self.strata
         if not strata:
             names = self.models.strongest(self.round)
-            usable = [name for name in names if is_number(rows[name]) or _has_few(rows[name])]
+            usable = [name for name in names if _is_finite(rows[name]) or _has_few(rows[name])]
             strata = dict.fromkeys(usable[:CHOSEN_STRATA])
         bins = {
             name: count or 2
@@ -69,6 +69,10 @@ class Choices:
 
 def is_number(column: pl.Series) -> bool:
     return column.dtype.is_numeric() or column.dtype == pl.Boolean
+
+
+def _is_finite(column: pl.Series) -> bool:
+    return is_number(column) and column.cast(pl.Float64).is_finite().all()
 
 
 def _has_few(column: pl.Series) -> bool:

@@ -1,5 +1,6 @@
 """Turns the simulated splits into the tables that compare_designs returns."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from mlstrat_sql.lab.splits import ENOUGH_FITS
 from mlstrat_sql.learning.notes import LEAK_R2
 
 TARGET_POWER = 0.7
+MANY_TIES = 0.05
 BINS, REACH = 81, 4  # Out to this many standard errors of complete randomization.
 
 
@@ -22,6 +24,10 @@ def by_split(splits: Sequence[Split], designs: Sequence[str]) -> pl.DataFrame:
         raise InputError("The outcome is constant in every cohort. Raise n, or choose another.")
     thresholds = np.concatenate([trial.thresholds for trial in complete])
     effect = float(np.quantile(thresholds, TARGET_POWER, method="inverted_cdf"))
+    # With few values, many tests turn at that very effect. The part that gives the target counts.
+    tied = np.mean(np.abs(thresholds - effect) <= rounding)
+    short = TARGET_POWER - np.mean(thresholds < effect - rounding)
+    part = short / tied if effect > rounding and math.isfinite(effect) else 1.0
     rows = [
         {
             "design": name,
@@ -29,12 +35,14 @@ def by_split(splits: Sequence[Split], designs: Sequence[str]) -> pl.DataFrame:
             "fit": split.fit + 1,
             "variance": result.trial.variance,
             "complete_variance": complete[number - 1].variance,
-            "power": np.mean(result.trial.thresholds <= effect + rounding),
+            "power": part * np.mean(result.trial.thresholds <= effect + rounding)
+            + (1 - part) * np.mean(result.trial.thresholds < effect - rounding),
             "squared_error": split.squared_error if name == "complete" else result.squared_error,
             "complete_squared_error": split.squared_error,
             "effect": effect if effect > rounding else 0.0,
             "training_rows": split.training_rows,
             "notes": result.note,
+            "tied_share": tied,
         }
         for name in designs
         for number, split in enumerate(splits, 1)
@@ -100,6 +108,10 @@ def _notes(own: pl.DataFrame) -> str:
     unexplained, total = own["squared_error", "complete_squared_error"].mean().row(0)
     if unexplained is not None and unexplained < (1 - LEAK_R2) * total:
         note += " The score all but equals the outcome. Is a covariate measured too late?"
+    elif own["variance"].sum() < (1 - LEAK_R2) * own["complete_variance"].sum():
+        note += " Next to no variance is left. Is a covariate measured too late?"
     if own["effect"][0] == 0:
         note += " The outcome is constant in most cohorts, where any effect is found. Raise n."
+    elif own["tied_share"][0] > MANY_TIES:
+        note += " With so few values of the outcome, power moves in steps: go by variance_ratio."
     return str(note).strip()

@@ -85,6 +85,9 @@ def compare_designs(
     if baseline is not None and not is_number(table.rows[baseline]):
         raise InputError(f"baseline must be a number, and {baseline} is not. Name another column.")
     table = _with_clear_names(table)
+    for name, count in bins.items():
+        if count and not is_number(table.rows[name]):
+            raise InputError(f"{name} is not a number, so it has no bins. Map it to None.")
 
     random = np.random.RandomState(random_state)
     twins = matched_twins(table, n, random) if is_matched else own_twins(table)

@@ -56,7 +56,8 @@ def read_pretest(
     # An enum's order, unlike its text's, differs between engines.
     rows = pl.DataFrame(
         [c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) else c for c in rows]
-    ).sort(pl.all())
+    )
+    rows = rows.fill_nan(None).sort(pl.all())
     treated = _treated(rows[took[0]]) if took else np.zeros(rows.height, np.bool_)
     return Pretest(rows, outcome, names, treated)
 

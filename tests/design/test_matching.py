@@ -175,3 +175,9 @@ def test_an_unclear_treatment_is_refused(earlier, took, message):
         fit_arms(
             earlier.with_columns(took=took), unit="id", outcome="y", treatment="took", learner="ols"
         )
+
+
+def test_every_repeated_text_is_matched_on():
+    cohort = pl.DataFrame({"id": range(240), "school": [f"s{i % 120}" for i in range(240)]})
+    plan = mls.assign(cohort, unit="id", seed=0, score=None, match="school", block_size=2)
+    assert plan.select("block", "school").n_unique() == 120

@@ -134,7 +134,7 @@ def test_a_covariate_that_copies_the_outcome_is_pointed_out():
         ({"designs": "two_forests"}, "takes a pretest with treated units"),
         ({"effects": "matched"}, "takes a pretest with treated units"),
         ({"strata": "y"}, "y is the outcome or the treatment"),
-        ({"strata": {"kind": 3}, "designs": "classical"}, "kind is text"),
+        ({"strata": {"kind": 3}, "designs": "classical"}, "kind is not a number"),
         ({"baseline": "kind"}, "baseline must be a number"),
         ({"unit": "kind"}, "kind repeats"),
     ],
@@ -142,3 +142,24 @@ def test_a_covariate_that_copies_the_outcome_is_pointed_out():
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(mls.InputError, match=message):
         compare(pretest(100), **arguments)
+
+
+def test_a_rare_conversion_is_calibrated_through_its_ties_and_flagged():
+    random = np.random.RandomState(0)
+    rows = pl.DataFrame({"id": range(3000), "y": random.random(3000) < 0.05, "x": range(3000)})
+    result = mls.compare_designs(rows, unit="id", outcome="y", designs="complete", splits=10)
+    assert result["power"].item() == pytest.approx(0.7)
+    assert "power moves in steps" in result["notes"].item()
+
+
+def test_nan_is_null_and_a_copy_of_the_outcome_is_flagged():
+    y = np.random.RandomState(0).normal(size=200)
+    rows = pl.DataFrame({"id": range(200), "y": y, "copy": y, "x": np.where(y > 0.5, np.nan, y)})
+    study = {"unit": "id", "outcome": "y", "splits": 2, "draws": 100, "baseline": "copy"}
+    result = mls.compare_designs(rows, designs=["classical", "cuped"], **study)
+    assert result.equals(
+        mls.compare_designs(rows.fill_nan(None), designs=["classical", "cuped"], **study)
+    )
+    assert "measured too late" in result["notes"][1]
+    with pytest.raises(mls.InputError, match="text is not a number, so it has no bins"):
+        mls.compare_designs(rows.with_columns(text=pl.lit("a")), strata={"text": 3}, **study)
