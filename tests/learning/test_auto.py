@@ -65,6 +65,28 @@ def test_only_the_baselines_trend_goes_on_beyond_the_pretest_and_not_for_ever():
     assert score(x1=20) == score(x1=10)
 
 
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(
+    ("outcome", "goes_on"),
+    [
+        pytest.param(lambda x, noise: x * np.exp(noise / 2), True, id="proportional"),
+        pytest.param(lambda x, noise: -x + noise, True, id="falling"),
+        pytest.param(lambda x, noise: np.log(x) + noise, False, id="logarithm"),
+        pytest.param(lambda x, noise: -np.log(x) + noise, False, id="falling logarithm"),
+        pytest.param(lambda x, noise: np.minimum(x + noise, 25), False, id="ceiling"),
+        pytest.param(lambda x, noise: 1.0 * (x + noise > 12), False, id="rare yes"),
+    ],
+)
+def test_a_trend_goes_on_only_where_it_has_not_flattened(outcome, goes_on, side):
+    random = np.random.default_rng(0)
+    x = random.lognormal(0, 1.5, 400)
+    history = pl.DataFrame({"x": side * x, "y": outcome(x, random.normal(size=400))})
+    model = fit(history.with_row_index("unit"))
+    near, far = model.predict(pl.DataFrame({"x": side * x.max() * np.array([1, 2])}))
+    expected = outcome(2 * x.max(), 0) - outcome(x.max(), 0) if goes_on else 0
+    assert far - near == pytest.approx(expected, rel=0.35)
+
+
 def test_many_weak_covariates_add_up():
     history, unseen = (
         generated(rows, lambda x: x.sum(axis=0) / 6, width=210, seed=rows) for rows in (150, 1000)

@@ -35,10 +35,10 @@ def blend(features: Floats, outcome: Floats, seed: int) -> Member:
     for part in range(FOLDS):  # For an honest R², the weights must not see a row's outcome either.
         unseen = np.arange(len(target)) % FOLDS == part
         held_out[unseen] = columns[unseen] @ _weights(columns[~unseen], target[~unseen])
-    beyond = tail(features, outcome)
+    beyond = tail(features, outcome, folds)
     return Member(
-        Predictor.weighted([*predictors, beyond], np.append(weights, 1)),
-        held_out + beyond.predict(features[:, folds.tested]),
+        Predictor.weighted([*predictors, beyond.predictor], np.append(weights, 1)),
+        held_out + beyond.held_out,
     )
 
 
