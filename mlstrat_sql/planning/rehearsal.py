@@ -6,7 +6,7 @@ from math import ceil, inf, sqrt
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.trees import Floats
@@ -15,6 +15,7 @@ from mlstrat_sql.planning.forecast import Comparison, Terms
 from mlstrat_sql.planning.history import History, Integers
 
 MOST_RUNS, FEWEST_RUNS = 20_000, 200
+FEWEST_LARGE_RUNS = 16  # Of a cohort whose runs give only its variance.
 UNITS_IN_ALL = 6_000_000  # Over the runs of one rehearsal, which sets its time.
 CELLS_AT_ONCE = 100_000
 # A cohort beyond the first size is averaged from parts, which grow to the second.
@@ -61,6 +62,7 @@ class Rehearsal:
     ) -> None:
         self.history, self.design = history, design
         self._covariates = history.covariates if adjusts else history.covariates[:0]
+        self._unfitting = history.unfitting if len(self._covariates) else None
         self._control, self._alpha, self._seed = control, alpha, seed
         self._cohorts = Cohorts(history, design, np.random.default_rng(seed))
         self._known: dict[tuple[int, int, float], Runs] = {}
@@ -103,12 +105,17 @@ class Rehearsal:
 
     def _rehearsed(self, units: int, arm: int, effect: float) -> Runs:
         random = np.random.default_rng([*self._seed, units])
-        size = self._part_size(units)
-        count = min(max(UNITS_IN_ALL // size, FEWEST_RUNS), MOST_RUNS)
-        table = np.hstack(list(self._batches(size, count, arm, effect, random)))
+        part = self._part_size(units)
+        # A smaller part would thin the groups out, or pool them.
+        size = max(part, min(units, self._cohorts.telling_size))
+        fewest = FEWEST_RUNS if size == part else FEWEST_LARGE_RUNS
+        count = min(max(UNITS_IN_ALL // size, fewest), MOST_RUNS)
+        table = np.hstack(list(self._batches(size, units, count, arm, effect, random)))
         # The estimate is unbiased, so the runs' mean is the effect and some Monte Carlo error.
         table[0] -= table[0].mean()
-        terms = Terms(*table) if size == units else _averaged(Terms(*table), units / size, random)
+        terms = Terms(*table) if size == part else _multiplied(Terms(*table), random)
+        if size < units:
+            terms = _averaged(terms, units / size, random)
         errors = terms.std_error
         margins = -stdtrit(terms.df, self._alpha / 2) * errors
         # Without a standard error, `analyze` gives no p-value.
@@ -122,18 +129,27 @@ class Rehearsal:
         return int(max(min(units // parts, LARGEST_PART), least) // step * step)
 
     def _batches(
-        self, units: int, count: int, arm: int, effect: float, random: np.random.Generator
+        self,
+        units: int,
+        planned: int,
+        count: int,
+        arm: int,
+        effect: float,
+        random: np.random.Generator,
     ) -> Iterator[Terms]:
-        layouts = LAYOUTS if self.design["groups"] else 1
+        layouts = LAYOUTS if self.design["groups"] and units <= LARGEST_PART else 1
         count = ceil(count / layouts)
         at_once = max(CELLS_AT_ONCE // units, 4)
         for number in range(layouts):
-            layout = self._cohorts.layout(units, (number + 0.5) / layouts)
+            layout = self._cohorts.layout(units, (number + 0.5) / layouts, planned)
+            share = layout.height / units  # The places that are left stand for all.
             block, arms = layout["block"].to_numpy(), layout["arm"].to_numpy()
             comparison = Comparison(block, arms, self._control, arm)
             for done in range(0, count, at_once):
                 drawn = self._cohorts.draw(layout, min(at_once, count - done), random)
-                yield self._terms(comparison, drawn.T[comparison.places], effect, random)
+                terms = self._terms(comparison, drawn.T[comparison.places], effect, random)
+                variances = (variance * share for variance in terms[1:4])
+                yield Terms._make([terms.effect * sqrt(share), *variances, terms.df / share])
 
     def _terms(
         self, comparison: Comparison, drawn: Integers, effect: float, random: np.random.Generator
@@ -147,6 +163,8 @@ class Rehearsal:
             )
             chance = min(abs(effect) / self.room(sign), 1)
             outcome[treated] += sign * random.binomial(able.astype(np.int64), chance)
+        if self._unfitting is not None:
+            outcome += self._unfitting[drawn]
         return comparison.terms(
             outcome,
             base=None if history.is_plain_mean else history.base[drawn],
@@ -154,6 +172,19 @@ class Rehearsal:
             score=history.score[drawn] if self.design["score"] else None,
             covariates=[covariate[drawn] for covariate in self._covariates],
         )
+
+
+def _multiplied(terms: Terms, random: np.random.Generator) -> Terms:
+    """Many runs from the few of a large cohort, whose estimate is normal but for the part that
+    goes with its variance."""
+    picked = np.arange(MOST_RUNS) % len(terms.effect)
+    swing = terms.separate - terms.separate.mean()
+    tied = swing * (swing @ terms.effect) / (swing @ swing or inf)
+    variance = terms.separate.mean()
+    tied *= sqrt(variance / (np.var(terms.effect) or inf))
+    normal = ndtri((random.permutation(MOST_RUNS) + 0.5) / MOST_RUNS)
+    effect = tied[picked] + normal * sqrt(max(variance - tied.var(), 0))
+    return Terms(effect, *(term[picked] for term in terms[1:]))
 
 
 def _averaged(terms: Terms, parts: float, random: np.random.Generator) -> Terms:
