@@ -88,7 +88,9 @@ class Comparison:
         cost = (self.df + imbalance) / (self.df + used)
         large = self._share * ~self._small
         spread = large @ (differences - self._share @ differences) ** 2 - self._noise @ squares
-        df = self._welch_df(squares) if len(self._share) == 1 else self._effective_df
+        df = np.minimum(
+            self._effective_df, self._welch_df(squares) if len(self._share) == 1 else np.inf
+        )
         return Terms(
             effect=effect,
             separate=self._separate @ squares * cost,
@@ -157,7 +159,7 @@ class Comparison:
     def _concentrated_df(self, shares: Floats) -> Floats:
         """Satterthwaite's, for each arm's effective number of units."""
         squares = np.array(self._sides) @ shares**2
-        evenness = np.sum(squares**3 / (1 - squares).clip(1e-6), axis=0)
+        evenness = np.sum(squares**3, axis=0)
         return _divided(squares.sum(axis=0) ** 2, evenness)
 
     def _welch_df(self, squares: Floats) -> Floats:

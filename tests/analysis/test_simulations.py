@@ -59,7 +59,7 @@ def test_blocks_with_one_treated_unit_cover_on_revenue():
 @pytest.mark.parametrize(("clusters", "weights"), [(40, (1, 1)), (200, (1, 1)), (200, (9, 1))])
 def test_clusters_of_very_unequal_size_hold_the_level(clusters, weights):
     random, metrics, p_values = np.random.RandomState(0), [f"y{run}" for run in range(50)], []
-    for seed in range(10):
+    for seed in range(30):
         school = np.repeat(
             np.arange(clusters), np.ceil(random.lognormal(1.5, 1.5, clusters)).astype(int)
         )
@@ -73,7 +73,7 @@ def test_clusters_of_very_unequal_size_hold_the_level(clusters, weights):
             "p_value"
         ].to_list()
     rate = np.mean(np.array(p_values) < 0.05)
-    assert (0.01 if weights == (1, 1) else 0) <= rate < 0.07  # The standard error is 0.01.
+    assert (0.03 if weights == (1, 1) else 0) < rate < 0.06
 
 
 def test_ignoring_the_blocks_throws_their_gain_away():

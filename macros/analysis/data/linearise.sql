@@ -90,10 +90,12 @@ part_sums {{ mlstrat.as_materialized() }} (
         {% set column = size.column %}
         coalesce(1 / nullif(sum(weight * {{ column }}), 0), 0) as {{ column }}_reciprocal,
         sum(power(weight * {{ column }}, 2)) / nullif(power(sum(weight * {{ column }}), 2), 0) as {{ column }}_concentration,
+        {{ mlstrat.double('count(nullif(' ~ column ~ ', 0))') }} as {{ column }}_counted,
         min(case when count(nullif({{ column }}, 0)) >= least(count(*), {{ totals.fewest_to_adjust }}) then 1 else 0 end) over (partition by comparison) as {{ column }}_adjusts,
         {% endfor %}
         sum(weight * weight) / power(sum(weight), 2) as even_concentration,
         sum(weight) as total_weight,
+        {{ mlstrat.double('count(*)') }} as units,
         cast(sum(people) as bigint) as members,
         {{ part | join(', ') }}
     from {{ source }}

@@ -114,10 +114,13 @@ parts {{ mlstrat.as_materialized() }} (
         {% if options.method == 'lin' and not population %}
         large_df as within_df
         {% else %}
-        case
-            when blocks > 1 then {{ 'effective_df' if population else 'large_df' }}
-            else {{ mlstrat.satterthwaite('within1', 'n1 - 1', 'within0', 'n0 - 1') }}
-        end as within_df
+        {# Welch's df grows when a small arm happens to be tight, which is when it misleads. #}
+        {% set welch = mlstrat.satterthwaite('within1', 'n1 - 1', 'within0', 'n0 - 1') %}
+        {% if population %}
+        least(effective_df, case when blocks = 1 then {{ welch }} end) as within_df
+        {% else %}
+        case when blocks = 1 then {{ welch }} else large_df end as within_df
+        {% endif %}
         {% endif %}
     from sums as s
     join comparisons as c on c.comparison = s.comparison
