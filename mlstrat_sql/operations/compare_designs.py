@@ -8,7 +8,7 @@ import polars as pl
 
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.operations.columns import Columns, Names, plain
-from mlstrat_sql.operations.fit import _random_state
+from mlstrat_sql.operations.fit import as_random_state
 from mlstrat_sql.operations.pretest import Pretest, read_pretest
 from mlstrat_sql.progress import progress
 from mlstrat_sql.sql.render import evaluate
@@ -60,7 +60,7 @@ def compare_designs(
     evaluate("one_of", "detail", detail, ["summary", "splits", "distribution"])
     is_matched = evaluate("one_of", "effects", effects, ["constant", "matched"]) == "matched"
     names = _design_names(designs, treatment, is_matched)
-    random_state = _random_state(plain(seed))
+    random_state = as_random_state(plain(seed))
 
     source = open_table(pretest)
     columns = Columns(source)

@@ -48,7 +48,7 @@ def fit(
     from mlstrat_sql.learning.learners import require_learner, train
 
     require_learner(learner, degree)
-    random_state = _random_state(seed)
+    random_state = as_random_state(seed)
     source = open_table(pretest)
     unit, outcome = source.column(unit), source.column(outcome)
     if covariates is None:
@@ -57,15 +57,15 @@ def fit(
     else:
         listed = [covariates] if isinstance(covariates, str) else covariates
         names = [source.column(name) for name in listed]
-    _check_roles(unit, outcome, names)
-    frame = _training_rows(source, unit, outcome, names, random_state)
+    check_roles(unit, outcome, names)
+    frame = read_training_rows(source, unit, outcome, names, random_state)
     if frame.height < MIN_ROWS:
         raise InputError(
             f"The pretest table has {frame.height} rows, and fitting takes at least {MIN_ROWS}. "
             "Use more history, or assign on a baseline column instead of a model."
         )
     columns = frame.get_columns()
-    _check_magnitudes(columns)
+    check_magnitudes(columns)
     described = describe(columns)
     features, target = _in_canonical_order(encode(described, columns), random_state)
     _check_variation(frame.get_column(outcome), features, target)
@@ -79,7 +79,7 @@ def fit(
     return Model(Contents.of(name, inputs, predictor, gains, r2)._replace(notes=notes))
 
 
-def _training_rows(
+def read_training_rows(
     source: Source, unit: str, outcome: str, covariates: Sequence[str], seed: int
 ) -> pl.DataFrame:
     """All the rows, or past a limit a sample that is the same on every engine."""
@@ -92,14 +92,14 @@ def _training_rows(
     return source.query("sample_units", [unit, *columns], **arguments)
 
 
-def _random_state(seed: int | str) -> int:
+def as_random_state(seed: int | str) -> int:
     if isinstance(seed, bool) or not isinstance(seed, Integral | str):
         raise InputError(f"seed is an integer or text, not {seed!r}.")
     text = str(seed)
     return int(text) if text.isdecimal() and int(text) < 2**32 else zlib.crc32(text.encode())
 
 
-def _check_roles(unit: str, outcome: str, covariates: Sequence[str]) -> None:
+def check_roles(unit: str, outcome: str, covariates: Sequence[str]) -> None:
     if unit == outcome:
         raise InputError(f"{unit} is both the unit and the outcome. Name a column for each.")
     if outcome in covariates:
@@ -117,7 +117,7 @@ def _check_roles(unit: str, outcome: str, covariates: Sequence[str]) -> None:
         raise InputError(f"{name} is in covariates {count} times. List it once.")
 
 
-def _check_magnitudes(columns: Sequence[pl.Series]) -> None:
+def check_magnitudes(columns: Sequence[pl.Series]) -> None:
     for column in columns:
         if column.dtype != pl.Float64:
             continue

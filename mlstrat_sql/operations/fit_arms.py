@@ -10,7 +10,7 @@ from mlstrat_sql.engines.base import unique_name
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.columns import Names
-from mlstrat_sql.operations.fit import _random_state, fit
+from mlstrat_sql.operations.fit import as_random_state, fit
 from mlstrat_sql.operations.pretest import read_pretest
 from mlstrat_sql.tables import TableLike, open_table
 
@@ -41,7 +41,7 @@ def fit_arms(
         outcome=outcome,
         covariates=covariates,
         treatment=treatment,
-        seed=_random_state(seed),
+        seed=as_random_state(seed),
     )
     rows = rows.with_row_index(row := unique_name("row"))
     arguments = {"covariates": names, "learner": learner, "degree": degree, "seed": seed}

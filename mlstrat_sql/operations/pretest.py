@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.operations.columns import Columns, Names
-from mlstrat_sql.operations.fit import _check_magnitudes, _check_roles, _training_rows
+from mlstrat_sql.operations.fit import check_magnitudes, check_roles, read_training_rows
 from mlstrat_sql.operations.unit_table import horizon_columns
 from mlstrat_sql.tables import Source
 from mlstrat_sql.tables.source import DESIGN_COLUMNS
@@ -44,15 +44,15 @@ def read_pretest(
         names = [name for name in source.columns if name not in left_out]
     else:
         names = [str(name) for name in Columns(source).several(covariates)]
-    _check_roles(unit, outcome, names)
+    check_roles(unit, outcome, names)
     if unknown := {outcome, *took} & {*names, *others} or {outcome} & {*took}:
         raise InputError(
             f"{min(unknown)} is the outcome or the treatment, so it is not known before the "
             "experiment. Give it no other role."
         )
     read = list(dict.fromkeys([*names, *others, *took]))
-    rows = _training_rows(source, unit, outcome, read, seed)
-    _check_magnitudes(rows.get_columns())
+    rows = read_training_rows(source, unit, outcome, read, seed)
+    check_magnitudes(rows.get_columns())
     # An enum's order, unlike its text's, differs between engines.
     rows = pl.DataFrame(
         [c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) else c for c in rows]

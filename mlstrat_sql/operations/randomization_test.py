@@ -73,7 +73,7 @@ def randomization_test(
 def prepared_units(
     source: Source, columns: Sequence[str], study: Mapping[str, Any]
 ) -> pl.DataFrame:
-    """The test's first stage, from which `_draws` draws."""
+    """The test's first stage, from which `kernel_draws` draws."""
     return with_numeric_covariates(_units, source, columns, study)
 
 
@@ -95,7 +95,7 @@ def _tested(
     summary = render("randomization_answers", "mlstrat_tests", "mlstrat_draws", settings)
     answers, batch, metric_count = [], [], tests["metric"].max()
     for number, test in enumerate(tests.iter_rows(named=True), 1):
-        batch.append(_draws(units[(test["comparison"],)], test, settings))
+        batch.append(kernel_draws(units[(test["comparison"],)], test, settings))
         may_cut = test["metric"] == metric_count or not settings["shares_draws"]
         if number == tests.height or (may_cut and sum(map(len, batch)) >= DRAWS_PER_QUERY):
             answers.append(
@@ -106,7 +106,9 @@ def _tested(
     return query_frames(results, mlstrat_answers=pl.concat(answers))
 
 
-def _draws(units: pl.DataFrame, test: dict[str, Any], settings: dict[str, Any]) -> pl.DataFrame:
+def kernel_draws(
+    units: pl.DataFrame, test: dict[str, Any], settings: dict[str, Any]
+) -> pl.DataFrame:
     """What the macro draw_steps gives for one comparison and metric, from the compiled kernel."""
     from mlstrat_sql.kernels.draws import TERMS, Blocks, enumerate_draws, observed, sample_draws
 

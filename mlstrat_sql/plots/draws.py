@@ -9,7 +9,7 @@ import polars as pl
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.operations.columns import Covariates, Names, Ratios, plain, study_arguments
-from mlstrat_sql.operations.randomization_test import _draws, prepared_units
+from mlstrat_sql.operations.randomization_test import kernel_draws, prepared_units
 from mlstrat_sql.plots.chart import BLUE, FAINT, MOST_PANELS, Chart, canvas, label
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import TableLike, open_table
@@ -76,7 +76,7 @@ def _distributions(prepared: pl.DataFrame, settings: dict[str, Any]) -> Iterator
         )
     for test in tests.iter_rows(named=True):
         units = prepared.filter(pl.col("metric").is_null(), comparison=test["comparison"])
-        terms = _draws(units, test, settings)
+        terms = kernel_draws(units, test, settings)
         is_studentized = settings["statistic"] == "studentized" and test["can_studentize"]
         values = terms["dy"] / (terms["cyy"].clip(0).sqrt() if is_studentized else 1)
         observed, *drawn = values.fill_nan(0)
