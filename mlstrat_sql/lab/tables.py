@@ -14,6 +14,7 @@ from mlstrat_sql.learning.notes import LEAK_R2
 
 TARGET_POWER = 0.7
 MANY_TIES = 0.05
+STEPS = "With so few values of the outcome, power moves in steps: go by variance_ratio."
 BINS, REACH = 81, 4  # Out to this many standard errors of complete randomization.
 
 
@@ -28,6 +29,7 @@ def by_split(splits: Sequence[Split], designs: Sequence[str]) -> pl.DataFrame:
     tied = np.mean(np.abs(thresholds - effect) <= rounding)
     short = TARGET_POWER - np.mean(thresholds < effect - rounding)
     part = short / tied if effect > rounding and math.isfinite(effect) else 1.0
+    caveat = STEPS if tied > MANY_TIES and effect > rounding else ""
     rows = [
         {
             "design": name,
@@ -41,8 +43,7 @@ def by_split(splits: Sequence[Split], designs: Sequence[str]) -> pl.DataFrame:
             "complete_squared_error": split.squared_error,
             "effect": effect if effect > rounding else 0.0,
             "training_rows": split.training_rows,
-            "notes": result.note,
-            "tied_share": tied,
+            "notes": f"{result.note} {caveat}".strip(),
         }
         for name in designs
         for number, split in enumerate(splits, 1)
@@ -112,6 +113,4 @@ def _notes(own: pl.DataFrame) -> str:
         note += " Next to no variance is left. Is a covariate measured too late?"
     if own["effect"][0] == 0:
         note += " The outcome is constant in most cohorts, where any effect is found. Raise n."
-    elif own["tied_share"][0] > MANY_TIES:
-        note += " With so few values of the outcome, power moves in steps: go by variance_ratio."
     return str(note).strip()

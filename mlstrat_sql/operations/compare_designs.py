@@ -100,7 +100,7 @@ def compare_designs(
 
     by_split = tables.by_split(runs, names)
     if detail == "splits":
-        return by_split.drop("tied_share")
+        return by_split
     summary = tables.summary(by_split)
     if detail == "summary":
         return summary
