@@ -159,7 +159,7 @@ def test_studentizing_holds_the_level_when_the_small_arm_is_noisier():
 
 def test_the_main_job_cuts_the_variance_on_cdnow(shared_data):
     scenario = Population.cdnow(shared_data, learner="auto").under("constant")
-    runs = main_job({"spend": scenario}, 1600, 80)
+    runs = main_job({"spend": scenario}, 1600, range(80))
     complete = scenario.plain_error(800, 800) ** 2
     assert 0.45 < (runs["std_error"] ** 2).mean() / complete < 0.7
     assert (runs["error"] ** 2).mean() / complete < 0.8
