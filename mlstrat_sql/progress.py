@@ -15,7 +15,7 @@ LOGGED = (30.0, 30.0)
 
 def progress(steps: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Yield `steps`, showing how many are done. Give `total` where they have no length."""
-    watched = "ipykernel" in sys.modules or sys.stderr.isatty()
+    watched = type(sys.stderr).__module__.startswith("ipykernel") or sys.stderr.isatty()
     delay, interval = WATCHED if watched else LOGGED
     yield from tqdm(
         steps,
