@@ -107,9 +107,10 @@ def _notes(own: pl.DataFrame) -> str:
     if note and count < own.height:
         note = f"{note.removesuffix('.')} in {count} of {own.height} splits."
     unexplained, total = own["squared_error", "complete_squared_error"].mean().row(0)
+    variance, complete = own["variance", "complete_variance"].mean().row(0)
     if unexplained is not None and unexplained < (1 - LEAK_R2) * total:
         note += " The score all but equals the outcome. Is a covariate measured too late?"
-    elif own["variance"].sum() < (1 - LEAK_R2) * own["complete_variance"].sum():
+    elif variance < (1 - LEAK_R2) * complete:
         note += " Next to no variance is left. Is a covariate measured too late?"
     if own["effect"][0] == 0:
         note += " The outcome is constant in most cohorts, where any effect is found. Raise n."
