@@ -6,7 +6,7 @@ import polars as pl
 from sklearn.ensemble import RandomForestRegressor
 
 import mlstrat_sql as mls
-from mlstrat_sql.engines.duckdb_models import save_model
+from mlstrat_sql.sql_functions.model_store import save_model
 
 TRAINING_ROWS = 20_000
 SCORED_ROWS = 500_000

@@ -3,8 +3,8 @@
 import duckdb
 from dbt.adapters.duckdb.plugins import BasePlugin
 
-from mlstrat_sql.engines.duckdb_models import register_model_functions
-from mlstrat_sql.engines.duckdb_planning import register_planning_functions
+from mlstrat_sql.sql_functions.models import register_model_functions
+from mlstrat_sql.sql_functions.planning import register_planning_functions
 
 
 class Plugin(BasePlugin):

@@ -10,14 +10,15 @@ import polars as pl
 
 from mlstrat_sql.engines import Engine, engine_of, unsupported
 from mlstrat_sql.engines.duckdb import DuckDB, open_database
-from mlstrat_sql.engines.duckdb_models import load_model, register_model_functions, save_model
-from mlstrat_sql.engines.duckdb_planning import register_planning_functions
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.experiments.catalog import Catalog
-from mlstrat_sql.experiments.duckdb_functions import register_experiment_functions
-from mlstrat_sql.experiments.duckdb_macros import experiment_macros
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.sql.duckdb_macros import macro_definitions
+from mlstrat_sql.sql_functions.experiment_macros import experiment_macros
+from mlstrat_sql.sql_functions.experiments import register_experiment_functions
+from mlstrat_sql.sql_functions.model_store import load_model, save_model
+from mlstrat_sql.sql_functions.models import register_model_functions
+from mlstrat_sql.sql_functions.planning import register_planning_functions
 
 # A URL, well formed or not, or a list of libpq settings. DuckDB would make a file of that name.
 _SERVER = re.compile(r"://|^(postgres|postgresql|pyspark):|(^|\s)(host|dbname|user|password) *=")

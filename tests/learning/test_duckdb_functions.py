@@ -13,7 +13,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
 import mlstrat_sql as mls
-from mlstrat_sql.engines.duckdb_models import load_model, register_model_functions, save_model
+from mlstrat_sql.sql_functions.model_store import load_model, save_model
+from mlstrat_sql.sql_functions.models import register_model_functions
 
 FIT = "SELECT mlstrat_fit('m', '{}', unit := 'user_id', outcome := 'spend', learner := 'ols')"
 SCORE = "SELECT DISTINCT mlstrat_predict('m', c) FROM one c"
@@ -207,7 +208,7 @@ def test_a_later_process_scores_from_a_read_only_file_called_mlstrat(tmp_path, c
         del connection
         gc.collect()
     script = f"""if True:
-        import duckdb, mlstrat_sql.engines.duckdb_models as models
+        import duckdb, mlstrat_sql.sql_functions.models as models
         connection = duckdb.connect({path!r}, read_only=True)
         connection.execute("SET enable_progress_bar = false")
         print(connection.sql("FROM duckdb_functions() WHERE 'mlstrat' IN function_name").fetchall())

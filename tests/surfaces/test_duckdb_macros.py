@@ -4,9 +4,9 @@ import pytest
 from plain_sql import macro_call
 
 import mlstrat_sql as mls
-from mlstrat_sql.experiments.duckdb_macros import ANALYSES
 from mlstrat_sql.sql.compiler import definition
 from mlstrat_sql.sql.package import OPERATIONS
+from mlstrat_sql.sql_functions.experiment_macros import ANALYSES
 
 STUDIES = [
     {"metrics": "y"},

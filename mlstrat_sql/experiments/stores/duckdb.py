@@ -9,12 +9,12 @@ import duckdb
 
 from mlstrat_sql.designs.arm_models import Scorer
 from mlstrat_sql.engines.duckdb import DuckDB
-from mlstrat_sql.engines.duckdb_model_store import load_model
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.experiments.design import Design
-from mlstrat_sql.experiments.duckdb_macros import lookup_macro
 from mlstrat_sql.experiments.stores.base import FORMAT_VERSION, OPEN_TRANSACTION, Record, Store
 from mlstrat_sql.learning.model import Model
+from mlstrat_sql.sql_functions.experiment_macros import lookup_macro
+from mlstrat_sql.sql_functions.model_store import load_model
 
 # DuckDB lets two threads append the same unit. It lets no second process write at all.
 _ONE_WRITE_AT_A_TIME = threading.RLock()

@@ -13,19 +13,10 @@ import polars as pl
 import pyarrow as pa
 
 from mlstrat_sql.engines.base import marked
-from mlstrat_sql.engines.duckdb_model_store import ModelStore, load_model, save_model
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.fit import fit
-
-__all__ = [
-    "called_from_sql",
-    "listed_rows",
-    "load_model",
-    "register_functions",
-    "register_model_functions",
-    "save_model",
-]
+from mlstrat_sql.sql_functions.model_store import ModelStore
 
 # The rows reach fit as a value, because its own cursor would see neither temporary tables nor
 # uncommitted rows. The ids tell predict when a new query has begun and must look its model up.
