@@ -67,7 +67,7 @@
     select
         {{ mlstrat.literal(unit ~ ' repeats in ') }} || {{ mlstrat.with_commas('sum(copies - 1)') }} || ' of ' || {{ rows }}
             || ' rows (for example ' || min({{ mlstrat.text('unit') }}) || '). Aggregate to one row per unit first.' as message
-    from (select unit, count(*) as copies from input group by unit having count(*) > 1) as repeats
+    from (select unit, count(*) as copies from {{ mlstrat.possible_repeats('input', 'unit') }} group by unit having count(*) > 1) as repeats
     having count(*) > 0
     {%- endset %}
     {{ return([broken_rule, repeated]) }}

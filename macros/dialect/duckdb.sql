@@ -41,6 +41,28 @@ regexp_full_match(typeof({{ column }}), 'U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGE
 ({{ mlstrat.is_numeric(column) }} or regexp_full_match(typeof({{ column }}), '(?s)VARCHAR|UUID|DATE|ENUM.*[)]'))
 {%- endmacro %}
 
+{# Where integer ids lie close together, 64 neighbours share a group and set one bit each. #}
+{% macro duckdb__possible_repeats(step, column) -%}
+{% set is_integer = 'regexp_full_match(typeof(' ~ column ~ "), 'U?(TINYINT|SMALLINT|INTEGER)|BIGINT')" -%}
+{% set id = 'try_cast(' ~ column ~ ' as bigint)' -%}
+(
+        with span as materialized (
+            select coalesce((max({{ id }}) >> 4) - (min({{ id }}) >> 4) < count(*), false) as is_dense from {{ step }} where {{ is_integer }}
+        )
+        select {{ column }} from {{ step }} where not (select is_dense from span)
+        union all
+        select {{ column }}
+        from {{ step }}
+        semi join (
+            select {{ id }} >> 6 as neighbours
+            from {{ step }}
+            where {{ is_integer }} and (select is_dense from span)
+            group by 1
+            having count(*) > bit_count(bit_or(cast(1 as ubigint) << cast({{ id }} & 63 as ubigint)))
+        ) as crowded on neighbours = {{ id }} >> 6
+    ) as suspects
+{%- endmacro %}
+
 {% macro duckdb__column_names(step) -%}
 select column_name as name from (describe select * from {{ step }})
 {%- endmacro %}

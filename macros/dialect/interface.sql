@@ -80,6 +80,10 @@
 {% macro is_inexact_id(column) %}{{ return(adapter.dispatch('is_inexact_id', 'mlstrat')(column)) }}{% endmacro %}
 {% macro is_stable_id(column) %}{{ return(adapter.dispatch('is_stable_id', 'mlstrat')(column)) }}{% endmacro %}
 
+{# What can follow FROM for the rows of `step`, less any whose value in `column` is quickly seen to be unique. #}
+{% macro possible_repeats(step, column) %}{{ return(adapter.dispatch('possible_repeats', 'mlstrat')(step, column)) }}{% endmacro %}
+{% macro default__possible_repeats(step, column) %}{{ step }}{% endmacro %}
+
 {# A query for the `name` of each column of a step. #}
 {% macro column_names(step) %}{{ return(adapter.dispatch('column_names', 'mlstrat')(step)) }}{% endmacro %}
 
