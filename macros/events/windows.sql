@@ -39,23 +39,23 @@
 {% macro window_columns(values, lookback, horizon, prefix) %}
     {% set spans = [] %}
     {% if lookback > 0 %}
-        {% do spans.append({'suffix': '_pre', 'holds': 'elapsed < 0'}) %}
+        {% do spans.append({'suffix': '_pre', 'first': '-' ~ mlstrat.days(lookback), 'last': '-1'}) %}
     {% endif %}
     {% for days in [7, 30, 90] %}
         {% if days < lookback %}
-            {% do spans.append({'suffix': '_' ~ days ~ 'd_pre', 'holds': 'elapsed between -' ~ mlstrat.days(days) ~ ' and -1'}) %}
+            {% do spans.append({'suffix': '_' ~ days ~ 'd_pre', 'first': '-' ~ mlstrat.days(days), 'last': '-1'}) %}
         {% endif %}
     {% endfor %}
     {% if horizon > 0 %}
-        {% do spans.append({'suffix': '', 'holds': 'elapsed >= 0'}) %}
+        {% do spans.append({'suffix': '', 'first': '0', 'last': (mlstrat.days(horizon) - 1) | string}) %}
     {% endif %}
 
     {% set columns = [] %}
     {% for span in spans %}
-        {% do columns.append({'name': prefix ~ 'events' ~ span.suffix, 'total': 'count(case when ' ~ span.holds ~ ' then 1 end)', 'without': '0'}) %}
+        {% do columns.append({'name': prefix ~ 'events' ~ span.suffix, 'total': 'count(case when elapsed between ' ~ span.first ~ ' and ' ~ span.last ~ ' then 1 end)', 'without': '0'}) %}
         {% for name in values %}
             {# Adding 0 turns the negative zero of some engines into the others' zero. #}
-            {% set total = mlstrat.ordered_sum('case when ' ~ span.holds ~ ' then amount_' ~ loop.index ~ ' else 0 end') ~ ' + 0' %}
+            {% set total = mlstrat.span_sum('amount_' ~ loop.index, 'elapsed', span.first, span.last) ~ ' + 0' %}
             {% do columns.append({'name': prefix ~ name ~ span.suffix, 'total': total, 'without': '0'}) %}
         {% endfor %}
         {% if span.suffix == '_pre' %}
