@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,8 +27,8 @@ def require(found, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed.")
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
+@contextmanager
+def running_postgres():
     """The port of a new server, whose superuser is postgres."""
     debian = os.pathsep.join(
         sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
@@ -51,8 +52,16 @@ def postgres_server():
         control(
             "start", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off"
         )
+        try:
+            yield port
+        finally:
+            control("stop", "-m", "immediate")
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with running_postgres() as port:
         yield port
-        control("stop", "-m", "immediate")
 
 
 @pytest.fixture
