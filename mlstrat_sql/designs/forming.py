@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from mlstrat_sql.designs import distances
 from mlstrat_sql.designs.arm_models import ArmModels, Scorer
@@ -16,6 +15,7 @@ from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import Source, WarehouseSource, open_table
+from mlstrat_sql.threads import ONE_BLAS_THREAD
 
 
 def formed_blocks(
@@ -37,7 +37,7 @@ def formed_blocks(
     unscored = design if scorer is None else design | {"score": None, "adds_score": True}
     rows, values = _read(cohort, columns, names, design=unscored, enrolled=enrolled)
     keys = rows.select("tie_key", "group_key").drop_nulls()
-    with threadpool_limits(1, user_api="blas"):  # How BLAS rounds depends on its threads.
+    with ONE_BLAS_THREAD:
         blocks, scores = _form(design, scorer, values, keys)
     formed = {"unit": rows["unit"], "formed_block": blocks}
     return pl.DataFrame(formed if scores is None else formed | {"score": scores})

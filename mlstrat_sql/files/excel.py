@@ -17,6 +17,7 @@ from mlstrat_sql.files.column_types import typed_columns
 from mlstrat_sql.files.grid import as_lists, find_cells
 from mlstrat_sql.files.json_records import flattened, spelled
 from mlstrat_sql.files.reading import Column, Reading, option
+from mlstrat_sql.threads import OWN_WARNING_FILTERS
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
 EXACT_BELOW = 10**15  # Excel keeps 15 digits.
@@ -26,7 +27,7 @@ SHOWN_BELOW = 10**11  # From here it shows an exponent, and saves that in a CSV 
 def read(path: Path, reading: Reading) -> list[Column]:
     import openpyxl
 
-    with path.open("rb") as file, warnings.catch_warnings():
+    with path.open("rb") as file, OWN_WARNING_FILTERS:
         warnings.filterwarnings("ignore", module="openpyxl")  # Of styles that it does not keep.
         sheet = _sheet(openpyxl.load_workbook(file, read_only=True, data_only=True), reading)
         rows = [[_as_text(cell, reading) for cell in row] for row in sheet.iter_rows()]

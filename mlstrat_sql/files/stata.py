@@ -12,6 +12,7 @@ from mlstrat_sql.files.excel import portable
 from mlstrat_sql.files.json_records import flattened
 from mlstrat_sql.files.parquet import as_asked
 from mlstrat_sql.files.reading import Column, Reading, is_among, option
+from mlstrat_sql.threads import OWN_WARNING_FILTERS
 
 EXACT_BELOW: dict[Any, int] = {pl.Float32: 2**24, pl.Float64: 2**53}
 
@@ -44,7 +45,7 @@ def write(frame: pl.DataFrame, suffix: str) -> bytes:
     table = pl.DataFrame(list(map(_storable, flattened(frame)))).to_pandas()
     days = {name: "td" for name, dtype in frame.schema.items() if dtype == pl.Date}
     try:
-        with warnings.catch_warnings():
+        with OWN_WARNING_FILTERS:
             warnings.simplefilter("error", InvalidColumnName)
             table.to_stata(data := io.BytesIO(), write_index=False, version=118, convert_dates=days)
     except InvalidColumnName as error:

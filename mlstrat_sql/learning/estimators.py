@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.trees import Floats, Trees
+from mlstrat_sql.threads import OWN_WARNING_FILTERS
 
 FORESTS = (ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor)
 TREE_MODELS = (
@@ -189,7 +190,7 @@ def _require_agreement(estimator: Any, predictor: Predictor) -> None:
         for probe in probes.T:  # On thresholds, where a wrong comparison shows.
             chosen = random.choice(splits, 4 * predictor.width)
             probe[trees.feature[chosen]] = trees.value[chosen]
-    with warnings.catch_warnings():
+    with OWN_WARNING_FILTERS:
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         expected = np.ravel(estimator.predict(probes.T))
     if np.abs(predictor.predict(probes) - expected).max() > 1e-6 * np.abs(expected).max():

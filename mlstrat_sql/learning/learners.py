@@ -28,13 +28,14 @@ from mlstrat_sql.learning.training import (
     train_trees_on_ranks,
 )
 from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.threads import ONE_BLAS_THREAD, OWN_WARNING_FILTERS
 
 Trainer = Callable[[Floats, Floats, int], Learned]  # Of features, the outcome and a seed.
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 20_000  # Rows; further folds would hardly change the estimate of R².
 
-# Thread limits and warning filters belong to the process, and one fit keeps the cores busy.
+# One fit keeps the cores busy, and two would take twice the memory.
 _ONE_FIT_AT_A_TIME = threading.Lock()
 
 
@@ -84,8 +85,7 @@ def train_untested(
 
 @contextmanager
 def fitting(learner: Any) -> Iterator[None]:
-    # How BLAS rounds depends on its number of threads.
-    with _ONE_FIT_AT_A_TIME, one_thread("blas"), warnings.catch_warnings():
+    with _ONE_FIT_AT_A_TIME, ONE_BLAS_THREAD, OWN_WARNING_FILTERS:
         if isinstance(learner, str):
             # A path's weakest penalties may not converge; cross-validation judges them as they are.
             warnings.simplefilter("ignore", ConvergenceWarning)
