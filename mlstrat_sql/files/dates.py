@@ -1,5 +1,7 @@
 """Dates and times as people write them."""
 
+import calendar
+import re
 from contextlib import suppress
 from datetime import date, datetime
 
@@ -26,6 +28,16 @@ _BY_ORDER = {
     "mdy": ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y"),
     "ymd": ("%y-%m-%d",),
 }
+_FIELDS = {
+    "%Y": "[0-9]{4}",
+    "%y": "[0-9]{2}",
+    "%m": "(0?[1-9]|1[0-2])",
+    "%d": "([0 ]?[1-9]|[12][0-9]|3[01])",
+    "%b": f"({'|'.join(calendar.month_abbr[1:])})",
+    "%B": f"({'|'.join(calendar.month_name[1:])})",
+    " ": " +",
+    ".": "[.]",
+}
 LAST_SHORT_YEAR = 2049
 
 
@@ -34,10 +46,10 @@ def read_moments(cells: pl.Series) -> dict[str, pl.Series]:
     if not cells.drop_nulls().head(100).str.contains(_MOMENT).any():
         return {}
     parts = cells.str.extract_groups(_MOMENT).struct.unnest()
-    texts = set(parts["day"].drop_nulls().unique())
+    texts = parts["day"].drop_nulls().unique()
     certain = _days(texts, _CERTAIN)
-    uncertain = texts - certain.keys()
-    orders = _BY_ORDER if uncertain else {"ymd": ()}
+    uncertain = texts.filter(~texts.is_in(list(certain)))
+    orders = _BY_ORDER if len(uncertain) else {"ymd": ()}
     return {
         order: _moments(parts, certain | _days(uncertain, formats)).alias(cells.name)
         for order, formats in orders.items()
@@ -56,10 +68,12 @@ def read_times_of_day(cells: pl.Series) -> pl.Series | None:
     return moments.to_series().dt.time().alias(cells.name)
 
 
-def _days(texts: set[str], formats: tuple[str, ...]) -> dict[str, date]:
+def _days(texts: pl.Series, formats: tuple[str, ...]) -> dict[str, date]:
     days: dict[str, date] = {}
     for spelling in formats:
-        for text in texts - days.keys():
+        # Ids such as user-123 come this far too, and strptime is slow to turn down each.
+        shape = re.sub("%?.", lambda part: _FIELDS.get(part[0], part[0]), spelling)
+        for text in set(texts.filter(texts.str.contains(f"(?i)^{shape}$"))) - days.keys():
             with suppress(ValueError):
                 day = datetime.strptime(text, spelling).date()
                 is_past = "%y" in spelling and day.year > LAST_SHORT_YEAR
