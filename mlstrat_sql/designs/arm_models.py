@@ -3,10 +3,10 @@
 import os
 import struct
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeAlias
 
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning import storage
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.writing import write_whole
 
@@ -59,16 +59,12 @@ def blocking_for(blocking: str, match: object, scorer: object) -> str:
 
 
 def load_scorer(path: str | os.PathLike[str]) -> Scorer:
-    try:
-        data = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read a model from {path}: {error.strerror}.") from error
-    return scorer_from_bytes(data, source=str(path))
+    return scorer_from_bytes(storage.read_saved(path, MAGIC, storage.MAGIC), source=str(path))
 
 
 def scorer_from_bytes(data: bytes, *, source: str) -> Scorer:
     """Whichever of the two was saved. Errors call the bytes by the name `source`."""
-    if len(data) < PREFIX.size or not data.startswith(MAGIC):
+    if not (isinstance(data, bytes) and len(data) >= PREFIX.size and data.startswith(MAGIC)):
         return Model.from_bytes(data, source=source)
     _, first, second, third = PREFIX.unpack_from(data)
     body = data[PREFIX.size :]

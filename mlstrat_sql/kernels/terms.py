@@ -9,6 +9,7 @@ from mlstrat_sql.learning.trees import Floats
 
 BLOCK = 16_384  # Rows for one thread.
 ROWS = 256  # Rows whose factors stay in the cache.
+CELLS = 2**22  # Rows times factors, which bounds the memory whatever a model holds.
 
 
 def add_terms(terms: Terms, features: Floats, scores: Floats) -> None:
@@ -35,9 +36,10 @@ def _add(
     coefficient: Floats,
     scores: Floats,
 ) -> None:
-    factors = np.ones((len(source) + 1, ROWS))  # The last stays 1, for the terms of one factor.
-    for offset in range(0, len(scores), ROWS):
-        block = scores[offset : offset + ROWS]
+    rows = max(min(ROWS, CELLS // (len(source) + 1)), 1)
+    factors = np.ones((len(source) + 1, rows))  # The last stays 1, for the terms of one factor.
+    for offset in range(0, len(scores), rows):
+        block = scores[offset : offset + rows]
         for index in range(len(source)):
             lower, upper, centre, filler = shapes[index]
             values, factor = features[source[index]][start + offset :], factors[index]

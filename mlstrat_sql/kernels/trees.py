@@ -53,7 +53,7 @@ def pack(trees: Trees) -> PackedTrees:
         cuts.append(thresholds)
     return PackedTrees(
         nodes=nodes,
-        leaf_scores=np.where(trees.feature < 0, trees.value, 0) * trees.weights.repeat(trees.sizes),
+        leaf_scores=trees.leaf_scores(),
         roots=trees.roots(),
         used_features=used_features.astype(np.int64),
         cuts=np.concatenate(cuts),

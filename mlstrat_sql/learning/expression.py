@@ -94,7 +94,8 @@ def _compiled(
         _linear_term(features[index], predictor.slopes[index], predictor.fallbacks[index])
         for index in predictor.linear_features
     )
-    terms = [*linear, *_terms(predictor.terms, features), *_trees(trees, features)]
+    with np.errstate(all="ignore"):  # _double refuses what overflows.
+        terms = [*linear, *_terms(predictor.terms, features), *_trees(trees, features)]
     return inputs, ",\n".join([_double(predictor.intercept), *terms])
 
 
@@ -115,6 +116,11 @@ def _described(covariate: Covariate, required: bool) -> dict[str, Any]:
         raise InputError(
             f"{covariate.name} holds {KINDS[covariate.kind]}, which engines do not count alike. "
             "Turn it into a number of seconds, and refit the model."
+        )
+    if any("\0" in text for text in (covariate.name, *filter(None, covariate.levels))):
+        raise InputError(
+            f"{covariate.name!r} has a NUL character in its name or its values, which SQL cannot "
+            "spell. Remove it, and refit the model."
         )
     described: dict[str, Any] = {"name": covariate.name, "kind": covariate.kind}
     if covariate.kind == "text":
@@ -172,17 +178,17 @@ def _if_finite(feature: _Feature, then: str, otherwise: float) -> str:
 
 
 def _trees(trees: Trees, features: Sequence[_Feature]) -> list[str]:
-    feature, value = trees.feature.tolist(), trees.value.tolist()
+    feature, value, scores = trees.feature.tolist(), trees.value.tolist(), trees.leaf_scores()
     left_child = (trees.left_children() + trees.roots().repeat(trees.sizes)).tolist()
 
-    def branch(node: int, weight: float) -> str:
+    def branch(node: int) -> str:
         if feature[node] < 0:
-            return _double(value[node] * weight)
-        left, right = (branch(left_child[node] + side, weight) for side in (0, 1))
+            return _double(scores[node])
+        left, right = (branch(left_child[node] + side) for side in (0, 1))
         missing_left = bool(trees.missing_left[node])
         return _split(features[feature[node]], value[node], missing_left, left, right)
 
-    return [branch(root, weight) for root, weight in zip(trees.roots(), trees.weights, strict=True)]
+    return [branch(root) for root in trees.roots()]
 
 
 def _split(feature: _Feature, threshold: float, missing_left: bool, left: str, right: str) -> str:
@@ -208,6 +214,8 @@ def _case(condition: str, then: str, otherwise: str) -> str:
 
 def _double(value: float) -> str:
     """The shortest text that gives these bits back. Without an exponent it would be a decimal."""
+    if not math.isfinite(value):
+        raise InputError("The model holds numbers too large for SQL. Restore it or refit.")
     text = repr(float(value))
     return text if "e" in text else f"{text}e0"
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import polars as pl
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import Covariate, encode
 from mlstrat_sql.learning.expression import as_dbt_macro, as_sql
-from mlstrat_sql.learning.storage import Contents, deserialize, serialize
+from mlstrat_sql.learning.storage import MAGIC, Contents, deserialize, read_saved, serialize
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.tables import TableLike, open_table
 from mlstrat_sql.writing import write_whole
@@ -111,11 +110,7 @@ class Model:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
         """Read a saved model. Nothing in the file is run."""
-        try:
-            data = Path(path).read_bytes()
-        except OSError as error:
-            raise InputError(f"Cannot read a model from {path}: {error.strerror}.") from error
-        return cls.from_bytes(data, source=str(path))
+        return cls.from_bytes(read_saved(path, MAGIC), source=str(path))
 
     def to_bytes(self) -> bytes:
         """What `save` writes. Equal models give equal bytes."""

@@ -1,8 +1,12 @@
 """A model as bytes. docs/models.md describes the format, which every later release must read."""
 
 import json
+import os
+import re
 import struct
 import zlib
+from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +21,9 @@ FORMAT_VERSION = 2  # The latest. A model is saved in the earliest that holds it
 MAGIC = b"MLSTRAT\0"
 PREFIX = struct.Struct("<8sII")  # The magic, the format version and the length of the header.
 CHECKSUM = struct.Struct("<I")
+# Parsed, a header's brackets take thirty times their room. The widest model has 400,000 parts.
+MAX_HEADER_PARTS = 2_000_000
+_HEADER_PART = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{,]', re.DOTALL)
 
 LINEAR_ARRAYS = {"slopes": "<f8", "fallbacks": "<f8"}
 TREE_ARRAYS = {
@@ -87,9 +94,20 @@ def serialize(contents: Contents) -> bytes:
     return body + CHECKSUM.pack(zlib.crc32(body))
 
 
+def read_saved(path: str | os.PathLike[str], *magics: bytes) -> bytes:
+    """A file that starts with none of these is no model, and may be huge, so the rest is left."""
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(len(MAGIC))
+            return start + file.read() if start in magics else start
+    except OSError as error:
+        raise InputError(f"Cannot read a model from {path}: {error.strerror}.") from error
+
+
 def deserialize(data: bytes, source: str) -> Contents:
-    """`source` names the bytes in messages."""
-    if len(data) < PREFIX.size + CHECKSUM.size or not data.startswith(MAGIC):
+    """`source` names the bytes in messages. From a table that was edited, they may be anything."""
+    is_bytes = isinstance(data, bytes | bytearray)
+    if not (is_bytes and len(data) >= PREFIX.size + CHECKSUM.size and data.startswith(MAGIC)):
         raise InputError(f"{source} is not a saved model. Write one with Model.save.")
     _, version, header_length = PREFIX.unpack_from(data)
     if version > FORMAT_VERSION:
@@ -102,10 +120,16 @@ def deserialize(data: bytes, source: str) -> Contents:
         if CHECKSUM.unpack_from(data, len(body)) != (zlib.crc32(body),):
             raise InputError("Its checksum does not match.")
         header_end = PREFIX.size + header_length
-        return _read(version, json.loads(data[PREFIX.size : header_end]), body[header_end:])
+        return _read(version, _parsed(data[PREFIX.size : header_end]), body[header_end:])
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         cause = error if isinstance(error, InputError) else "Its header is not valid."
         raise InputError(f"{source} is damaged. {cause} Restore it or refit.") from error
+
+
+def _parsed(header: bytes) -> Any:
+    if any(islice(_HEADER_PART.finditer(header), MAX_HEADER_PARTS, None)):
+        raise InputError("Its header is larger than any model's.")
+    return json.loads(header.decode())
 
 
 def _read(version: int, header: dict[str, Any], payload: memoryview) -> Contents:
@@ -132,8 +156,8 @@ def _read(version: int, header: dict[str, Any], payload: memoryview) -> Contents
     covariates = tuple(_read_covariate(entry) for entry in entries)
     if (
         offset != len(payload)
-        or not 0 < len(covariates) == len({covariate.name for covariate in covariates})
-        or sum(covariate.width for covariate in covariates) != predictor.width
+        or len(covariates) != len({covariate.name for covariate in covariates})
+        or not 0 < sum(covariate.width for covariate in covariates) == predictor.width
     ):
         raise InputError("Its covariates do not match its arrays.")
     return Contents(

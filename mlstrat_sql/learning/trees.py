@@ -52,6 +52,10 @@ class Trees:
         earlier_splits -= earlier_splits[self.roots()].repeat(self.sizes)
         return np.where(is_split, 2 * earlier_splits + 1, self._positions())
 
+    def leaf_scores(self) -> Floats:
+        """What each node adds to the score of a row that ends there, and zero at a split."""
+        return np.where(self.feature < 0, self.value, 0) * self.weights.repeat(self.sizes)
+
     def depth(self) -> int:
         """The most splits on any path."""
         left = self.left_children() + self.roots().repeat(self.sizes)
@@ -85,9 +89,9 @@ class Trees:
         points_back = is_split & (self.left_children() <= self._positions())
         if (2 * splits_per_tree + 1 != self.sizes).any() or points_back.any():
             raise InputError("The nodes do not form trees.")
-        if np.isnan(self.value).any() or not (
-            np.isfinite(self.value[~is_split]).all() and np.isfinite(self.weights).all()
-        ):
+        with np.errstate(all="ignore"):
+            is_finite = np.isfinite(self.leaf_scores()).all()
+        if not is_finite or np.isnan(self.value).any():
             raise InputError("A tree holds a value that is not a number.")
 
     def _positions(self) -> NDArray[np.int64]:
