@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.kernels.trees import add_trees, pack
 from mlstrat_sql.learning.covariates import Covariate, describe, encode
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.trees import Floats
@@ -21,6 +21,7 @@ Integers = NDArray[np.int64]
 SINGULAR = 1e-10  # The least eigenvalue of a correlation matrix that counts as zero.
 MOST_LEVELS = 1000
 MOST_CELLS = 200_000_000  # Units times features.
+LEAVES_AT_ONCE = 2**21  # Units times trees, which bounds the memory that proximity takes.
 
 
 class Space(NamedTuple):
@@ -108,28 +109,24 @@ def proximity(model: Model, columns: Sequence[pl.Series], scores: Floats, means:
 
     Many pairs share no leaf, so the gap between their scores breaks ties.
     """
-    covariates, trees = model._contents.covariates, model._contents.predictor.trees
-    if not len(trees.sizes):
-        raise InputError(
-            f"Proximity is measured in trees, and this {model.learner} model has none. "
-            "Fit it with learner='forest'."
-        )
-    packed = pack(trees)
-    numbered = packed._replace(leaf_scores=np.arange(len(trees.feature), dtype=np.float64))
+    model.leaves([column[:0] for column in columns])  # Refuses a model without trees.
     points = (means @ scores)[:, None] / (np.ptp(scores) or 1)
 
     def costs(units: Integers) -> Floats:
         shares = means[units]
         members = np.unique(shares.indices)
-        features = encode(covariates, [column.gather(members) for column in columns])
-        leaves = np.zeros((len(packed.roots), len(members)))
-        for tree, reached in enumerate(leaves):
-            add_trees(numbered._replace(roots=packed.roots[tree : tree + 1]), features, reached)
-        rows = np.tile(np.arange(len(members)), len(leaves))
-        in_leaf = sparse.csr_array((np.ones(leaves.size), (rows, leaves.ravel().astype(np.int64))))
-        in_leaf = shares[:, members] @ in_leaf
-        apart: Floats = len(leaves) - (in_leaf @ in_leaf.T).toarray()
+        shares, apart = shares[:, members], np.zeros((len(units), len(units)))
+        trees = model.leaves([column.gather(members) for column in columns])
+        while leaves := list(islice(trees, LEAVES_AT_ONCE // len(members) + 1)):
+            in_leaf = shares @ _indicators(np.column_stack(leaves))
+            apart += len(leaves) - (in_leaf @ in_leaf.T).toarray()
         apart += np.abs(points[units] - points[units].T) / 100
         return apart
 
     return Space(points, costs)
+
+
+def _indicators(leaves: Integers) -> Any:
+    """A sparse matrix with a row for each of those of `leaves`, and a column for each leaf."""
+    starts = np.arange(0, leaves.size + 1, leaves.shape[1])
+    return sparse.csr_array((np.ones(leaves.size), leaves.ravel(), starts))

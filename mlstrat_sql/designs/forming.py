@@ -11,11 +11,14 @@ from mlstrat_sql.designs.arm_models import ArmModels, Scorer
 from mlstrat_sql.designs.matching import LARGEST_BLOCK, match
 from mlstrat_sql.engines.base import unique_name
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.covariates import TEXT_TYPES, is_empty
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import Source, WarehouseSource, open_table
 from mlstrat_sql.threads import ONE_BLAS_THREAD
+
+MANY_UNITS = 30
 
 
 def formed_blocks(
@@ -37,6 +40,8 @@ def formed_blocks(
     unscored = design if scorer is None else design | {"score": None, "adds_score": True}
     rows, values = _read(cohort, columns, names, design=unscored, enrolled=enrolled)
     keys = rows.select("tie_key", "group_key").drop_nulls()
+    if enrolled is None:  # A later wave may be too small for anything to repeat, and must enrol.
+        _require_shared_values([values[name] for name in design["match"]], keys, design)
     with ONE_BLAS_THREAD:
         blocks, scores = _form(design, scorer, values, keys)
     formed = {"unit": rows["unit"], "formed_block": blocks}
@@ -80,6 +85,31 @@ def _check(design: Mapping[str, Any], scorer: Scorer | None) -> None:
             f"A matched block has at most {LARGEST_BLOCK:,} units, and this design asks for "
             f"{design['block_size']:,}. Use a smaller block_size, or rounder weights."
         )
+
+
+def _require_shared_values(
+    columns: Sequence[pl.Series], keys: pl.DataFrame, design: Mapping[str, Any]
+) -> None:
+    """A column in which no two units are alike would leave the blocks to chance, unnoticed."""
+    idle = [column for column in columns if _brings_none_closer(column, keys["tie_key"])]
+    units = keys["tie_key"].n_unique()
+    # Among a few units a useful text may happen not to repeat, and other columns then decide.
+    if idle and units >= (2 * design["block_size"] if len(idle) == len(columns) else MANY_UNITS):
+        name, known = idle[0].name, idle[0].drop_nulls()
+        if idle[0].dtype not in TEXT_TYPES or known.is_empty():
+            raise InputError(f"{name} is NULL in every row. Fill it in, or leave it out of match.")
+        raise InputError(
+            f"No two {'clusters' if design['cluster'] else 'units'} have the same {name} (for "
+            f"example {known[0]!r}), and text is matched only with its equal. Cast it if it holds "
+            "numbers or dates, group its values, or leave it out of match."
+        )
+
+
+def _brings_none_closer(column: pl.Series, randomized: pl.Series) -> bool:
+    if column.dtype not in TEXT_TYPES:
+        return is_empty(column)
+    pairs = pl.DataFrame({"text": column, "owner": randomized}).drop_nulls().unique()
+    return not pairs["text"].is_duplicated().any()
 
 
 def _form(

@@ -10,6 +10,7 @@ is its own left child and never carries. Each feature has two slots, which diffe
 missing value: it ranks lowest in one and highest in the other.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,11 +72,27 @@ def add_trees(packed: PackedTrees, features: Floats, scores: Floats) -> None:
 
     def add_block(start: int) -> None:
         block = scores[start : start + BLOCK]
-        ranks = np.zeros((len(block), max(2 * len(packed.used_features), 1)), np.uint32)
-        _rank(features, start, packed.used_features, packed.cuts, packed.cut_starts, ranks)
+        ranks = _ranks(packed, features, start, len(block))
         _walk(packed.nodes, packed.leaf_scores, packed.roots, ranks, block)
 
     on_all_cores(add_block, range(0, len(scores), BLOCK))
+
+
+def leaves(packed: PackedTrees, features: Floats) -> Iterator[NDArray[np.int64]]:
+    """Tree by tree, the leaf that each unit reaches, numbered among the nodes of all the trees."""
+    units = features.shape[1]
+    ranks = _ranks(packed, np.ascontiguousarray(features, dtype=np.float64), 0, units)
+    numbers = np.arange(len(packed.nodes), dtype=np.float64)
+    for root in packed.roots[:, None]:
+        reached = np.zeros(units)
+        _walk(packed.nodes, numbers, root, ranks, reached)
+        yield reached.astype(np.int64)
+
+
+def _ranks(packed: PackedTrees, features: Floats, start: int, rows: int) -> NDArray[np.uint32]:
+    ranks = np.zeros((rows, max(2 * len(packed.used_features), 1)), np.uint32)
+    _rank(features, start, packed.used_features, packed.cuts, packed.cut_starts, ranks)
+    return ranks
 
 
 @intrinsic  # type: ignore[untyped-decorator]

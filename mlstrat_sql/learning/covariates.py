@@ -24,6 +24,7 @@ MAX_LEVELS = 100
 MIN_LEVELS = 4
 LEVELS_IN_ALL = 2000  # Shared between the text columns, when there are many.
 
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -43,7 +44,7 @@ class Covariate:
             return
         kind = _kind_of_type(column)
         if kind != self.kind:
-            if not _is_empty(column):
+            if not is_empty(column):
                 raise InputError(
                     f"{self.name} held {KINDS[self.kind]} when the model was fitted, but is "
                     f"{column.dtype} here (for example {column.drop_nulls()[0]!r}). "
@@ -69,7 +70,7 @@ class Covariate:
 
 def describe(columns: Sequence[pl.Series]) -> tuple[Covariate, ...]:
     """Decide how to encode each training column. The order of its rows plays no part."""
-    kinds = ["empty" if _is_empty(column) else _kind_of_type(column) for column in columns]
+    kinds = ["empty" if is_empty(column) else _kind_of_type(column) for column in columns]
     limit = min(max(LEVELS_IN_ALL // max(kinds.count("text"), 1), MIN_LEVELS), MAX_LEVELS)
     covariates = []
     for column, kind in zip(columns, kinds, strict=True):
@@ -104,7 +105,7 @@ def _kind_of_type(column: pl.Series) -> str | None:
     dtype = column.dtype
     if dtype.is_numeric() or isinstance(dtype, pl.Boolean):
         return "number"
-    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+    if dtype in TEXT_TYPES:
         return "text"
     if isinstance(dtype, pl.Date | pl.Datetime):
         return "timestamp"
@@ -113,7 +114,7 @@ def _kind_of_type(column: pl.Series) -> str | None:
     return "time" if dtype == pl.Time else None
 
 
-def _is_empty(column: pl.Series) -> bool:
+def is_empty(column: pl.Series) -> bool:
     """Such a column's type is an accident of whatever read it."""
     if column.dtype.is_float():
         return bool(column.is_nan().all())

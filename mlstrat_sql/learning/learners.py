@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import ElasticNetCV, LinearRegression, RidgeCV
+from sklearn.linear_model import ElasticNetCV, LinearRegression
 
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.kernels.runtime import CORES, on_all_cores
 from mlstrat_sql.learning.auto.blend import blend
 from mlstrat_sql.learning.estimators import LINEAR_MODELS, Learned, require_storable
 from mlstrat_sql.learning.predictor import Predictor
+from mlstrat_sql.learning.ridge import ShortlistedRidge
 from mlstrat_sql.learning.second_order import LineMaker, require_few_products, train_second_order
 from mlstrat_sql.learning.training import (
     one_thread,
@@ -202,7 +203,7 @@ def _r2(outcome: Floats, held_out: Floats) -> float:
 OTHERS: dict[str, Trainer] = {"auto": _auto, "forest": _forest, "boosting": _boosting}
 LINES: dict[str, LineMaker] = {
     "lasso": partial(_elastic_net, 1.0),
-    "ridge": lambda width, rows: RidgeCV(alphas=rows * np.geomspace(1e-6, 1e3, 28)),
+    "ridge": lambda width, rows: ShortlistedRidge(alphas=rows * np.geomspace(1e-6, 1e3, 28)),
     "elastic_net": partial(_elastic_net, 0.5),
     "ols": lambda width, rows: LinearRegression(),
 }

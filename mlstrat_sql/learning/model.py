@@ -1,11 +1,12 @@
 """A fitted model: it scores tables, and saves itself as data."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import Covariate, encode
@@ -102,6 +103,15 @@ class Model:
         if not np.isfinite(scores).all():
             raise self._unscorable(columns, np.flatnonzero(~np.isfinite(scores)))
         return scores
+
+    def leaves(self, columns: Sequence[pl.Series]) -> Iterator[NDArray[np.int64]]:
+        """Tree by tree, a number for the leaf that each row reaches. No two leaves share one."""
+        if not len(self._contents.predictor.trees.sizes):
+            raise InputError(
+                f"Proximity is measured in trees, and this {self.learner} model has none. "
+                "Fit it with learner='forest'."
+            )
+        return self._contents.predictor.leaves(encode(self._contents.covariates, columns))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, whole or not at all."""

@@ -68,14 +68,14 @@ def _all_but_equal(values: Floats, target: Floats) -> bool:
     values, target = values[known], target[known]
     if len(target) <= EXTREME_ROWS:
         return False
+    in_value, in_rank = abs(_correlation(values, target)), abs(_rank_correlation(values, target))
+    if max(in_value, in_rank) <= LEAK_CORRELATION:
+        return False
     distances = np.abs(target - np.median(target))
     ordinary = distances.argsort(kind="stable")[:-EXTREME_ROWS]
     if np.count_nonzero(distances) <= EXTREME_ROWS or len(ordinary) <= EXTREME_ROWS:
         return False
-    on_a_line = min(
-        abs(_correlation(values, target)), abs(_correlation(values[ordinary], target[ordinary]))
-    )
-    return max(on_a_line, abs(_rank_correlation(values, target))) > LEAK_CORRELATION
+    return max(abs(_correlation(values[ordinary], target[ordinary])), in_rank) > LEAK_CORRELATION
 
 
 def _rank_correlation(first: Floats, second: Floats) -> float:

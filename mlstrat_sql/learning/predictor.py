@@ -1,6 +1,6 @@
 """The one form that every learner is stored in: intercept + line + terms + weighted trees."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -87,6 +87,11 @@ class Predictor:
 
             add_trees(self._packed, features, scores)
         return scores
+
+    def leaves(self, features: Floats) -> Iterator[NDArray[np.int64]]:
+        from mlstrat_sql.kernels.trees import leaves
+
+        return leaves(self._packed, features)
 
     def rescaled(self, scale: float, shift: float) -> "Predictor":
         """The predictor of scale * score + shift."""

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.learning.covariates import TEXT_TYPES
 from mlstrat_sql.operations.columns import Columns, Names
 from mlstrat_sql.operations.fit import check_magnitudes, check_roles, read_training_rows
 from mlstrat_sql.operations.unit_table import horizon_columns
@@ -55,7 +56,7 @@ def read_pretest(
     check_magnitudes(rows.get_columns())
     # An enum's order, unlike its text's, differs between engines.
     rows = pl.DataFrame(
-        [c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) else c for c in rows]
+        [c.cast(pl.String) if c.dtype in TEXT_TYPES else c for c in rows]
     )
     rows = rows.fill_nan(None).sort(pl.all())
     treated = _treated(rows[took[0]]) if took else np.zeros(rows.height, np.bool_)

@@ -181,3 +181,36 @@ def test_every_repeated_text_is_matched_on():
     cohort = pl.DataFrame({"id": range(240), "school": [f"s{i % 120}" for i in range(240)]})
     plan = mls.assign(cohort, unit="id", seed=0, score=None, match="school", block_size=2)
     assert plan.select("block", "school").n_unique() == 120
+
+
+@pytest.mark.parametrize(
+    ("units", "column", "design", "message"),
+    [
+        (8, pl.col("a").cast(pl.String), {"match": "text"}, "No two units have the same text"),
+        (40, pl.col("a").cast(pl.String), {"match": ["b", "text"]}, "No two units"),
+        (40, pl.format("school {}", "school"), {"match": "text", "cluster": "school"}, "clusters"),
+        (8, pl.lit(None, pl.Float64), {"match": "text"}, "text is NULL in every row"),
+    ],
+)
+def test_matching_on_nothing_is_refused(units, column, design, message):
+    frame = cohort(units).with_columns(school=pl.col("id") // 4).with_columns(text=column)
+    with pytest.raises(mls.InputError, match=message):
+        pairs(frame, **design)
+
+
+def test_a_text_may_happen_not_to_repeat_in_a_small_cohort_or_a_later_wave():
+    frame = cohort(60).with_columns(town=pl.format("town {}", pl.col("id").clip(1)))
+    assert pairs(frame[2:10], match=["a", "town"]).equals(pairs(frame[2:10], match="a"))
+    with mls.connect() as warehouse:
+        design = {"unit": "id", "score": None, "match": "town"}
+        assert warehouse.design("towns", cohort=frame[:8], **design).enroll(frame) == 52
+
+
+def test_proximity_is_the_same_when_trees_are_taken_a_few_at_a_time(monkeypatch):
+    frame = cohort(90).with_columns(school=pl.col("id") % 20)
+    forest = RandomForestRegressor(30, min_samples_leaf=5, max_features=1, random_state=0)
+    model = mls.Model.from_sklearn(forest.fit(frame[NAMES].to_numpy(), frame["a"]), NAMES)
+    design = {"score": model, "blocking": "proximity", "cluster": "school"}
+    expected = pairs(frame, **design)
+    monkeypatch.setattr("mlstrat_sql.designs.distances.LEAVES_AT_ONCE", 600)
+    assert pairs(frame, **design).equals(expected)

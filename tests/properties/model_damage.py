@@ -7,7 +7,6 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-
 from properties.cases import pick
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"

@@ -11,10 +11,10 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
-
-import mlstrat_sql as mls
 from properties.cases import TIMES
 from properties.model_damage import FIXTURES, Parts, damaged
+
+import mlstrat_sql as mls
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 ROWS = {
