@@ -15,6 +15,7 @@ from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import Covariate, describe, encode
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.series import unnamed
 
 Integers = NDArray[np.int64]
 
@@ -63,7 +64,7 @@ def _with_every_level(covariate: Covariate, column: pl.Series) -> Covariate:
     """A model may pool the rarer texts, but to matching they would all look alike."""
     if covariate.kind != "text":
         return covariate
-    texts = column.cast(pl.String)
+    texts = unnamed(column).cast(pl.String)
     repeated = texts.filter(texts.is_duplicated()).unique().sort(nulls_last=True)
     if len(repeated) > MOST_LEVELS:
         raise InputError(

@@ -14,6 +14,7 @@ from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import TEXT_TYPES, is_empty
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.series import unnamed
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import Source, WarehouseSource, open_table
 from mlstrat_sql.threads import ONE_BLAS_THREAD
@@ -95,7 +96,7 @@ def _require_shared_values(
     units = keys["tie_key"].n_unique()
     # Among a few units a useful text may happen not to repeat, and other columns then decide.
     if idle and units >= (2 * design["block_size"] if len(idle) == len(columns) else MANY_UNITS):
-        name, known = idle[0].name, idle[0].drop_nulls()
+        name, known = idle[0].name, unnamed(idle[0]).drop_nulls()
         if idle[0].dtype not in TEXT_TYPES or known.is_empty():
             raise InputError(f"{name} is NULL in every row. Fill it in, or leave it out of match.")
         raise InputError(

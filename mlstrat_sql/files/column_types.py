@@ -9,6 +9,7 @@ from mlstrat_sql.files.dates import read_moments, read_times_of_day
 from mlstrat_sql.files.grid import Cells, all_match
 from mlstrat_sql.files.numbers import Numbers
 from mlstrat_sql.files.reading import Column, Reading, is_among, option
+from mlstrat_sql.series import unnamed
 
 MISSING_TEXT = ["NA", "NULL", "#N/A", "\\N", "<NA>"]
 MISSING = [*MISSING_TEXT, "N/A", "n/a", "na", "null", "None", "NaN", "nan", "NaT", "."]
@@ -22,8 +23,7 @@ _PLAIN_WHOLE = r"^-?[0-9]+([.,]0+)?$|^[0-9]([.,][0-9]+)?[eE][+-][0-9]+$"
 
 def typed_columns(cells: Cells, reading: Reading, separator: str = ",") -> list[Column]:
     """`separator` tells which decimal marks are likely."""
-    spelled = [_without(column, list(reading.na)) for column in cells.columns]
-    candidates = [_Candidate(column, cells.rows, reading) for column in spelled]
+    candidates = [_Candidate(column, cells.rows, reading) for column in cells.columns]
     proven = {c.numbers.marks[0] for c in candidates if c.proves_a_mark()}
     if separator == ",":
         proven.discard(",")
@@ -32,9 +32,10 @@ def typed_columns(cells: Cells, reading: Reading, separator: str = ",") -> list[
 
 
 class _Candidate:
-    def __init__(self, spelled: pl.Series, rows: pl.Series, reading: Reading) -> None:
-        self._spelled, self._rows, self._reading = spelled, rows, reading
-        self._name, self._cells = spelled.name, _without(spelled, MISSING)
+    def __init__(self, column: pl.Series, rows: pl.Series, reading: Reading) -> None:
+        self._name, self._rows, self._reading = column.name, rows, reading
+        self._spelled = _without(unnamed(column), list(reading.na))
+        self._cells = _without(self._spelled, MISSING)
         self._is_kept = is_among(self._name, reading.text)
         self.numbers = Numbers(self._cells)
 
@@ -42,6 +43,11 @@ class _Candidate:
         return not self._is_kept and self.numbers.is_marked.any() and len(self.numbers.marks) == 1
 
     def typed(self, proven: set[str], separator: str) -> Column:
+        column = self._typed(proven, separator)
+        labels = None if column.as_labels is None else column.as_labels.alias(self._name)
+        return replace(column, values=column.values.alias(self._name), as_labels=labels)
+
+    def _typed(self, proven: set[str], separator: str) -> Column:
         cells = self._cells
         if self._is_kept:
             return Column(self._spelled)

@@ -51,7 +51,7 @@ def read_moments(cells: pl.Series) -> dict[str, pl.Series]:
     uncertain = texts.filter(~texts.is_in(list(certain)))
     orders = _BY_ORDER if len(uncertain) else {"ymd": ()}
     return {
-        order: _moments(parts, certain | _days(uncertain, formats)).alias(cells.name)
+        order: _moments(parts, certain | _days(uncertain, formats))
         for order, formats in orders.items()
     }
 
@@ -65,7 +65,7 @@ def read_times_of_day(cells: pl.Series) -> pl.Series | None:
     moments = parts.select(
         pl.when(pl.col("hour").is_not_null()).then(pl.datetime(1970, 1, 1) + _clock())
     )
-    return moments.to_series().dt.time().alias(cells.name)
+    return moments.to_series().dt.time()
 
 
 def _days(texts: pl.Series, formats: tuple[str, ...]) -> dict[str, date]:

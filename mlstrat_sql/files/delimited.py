@@ -12,9 +12,10 @@ import polars as pl
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.files.column_types import typed_columns
+from mlstrat_sql.files.conversions import flattened
 from mlstrat_sql.files.grid import HEAD_ROWS, as_lists, find_cells
-from mlstrat_sql.files.json_records import flattened
 from mlstrat_sql.files.reading import Column, Reading
+from mlstrat_sql.series import unnamed
 
 SEPARATORS = "\t;,|"
 # What a spreadsheet would run. Ids such as +4712345678, -Nx3 and @ann call nothing, and other
@@ -80,4 +81,4 @@ def _replaced(column: pl.Series, pattern: str, replacement: str) -> pl.Series:
     """In the column's name and in its text."""
     name = pl.Series([column.name]).str.replace(pattern, replacement)[0]
     is_text = column.dtype == pl.String
-    return (column.str.replace(pattern, replacement) if is_text else column).alias(name)
+    return (unnamed(column).str.replace(pattern, replacement) if is_text else column).alias(name)

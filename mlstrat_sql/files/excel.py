@@ -14,9 +14,10 @@ import polars as pl
 
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.files.column_types import typed_columns
+from mlstrat_sql.files.conversions import flattened, portable, spelled
 from mlstrat_sql.files.grid import as_lists, find_cells
-from mlstrat_sql.files.json_records import flattened, spelled
 from mlstrat_sql.files.reading import Column, Reading, option
+from mlstrat_sql.series import unnamed
 from mlstrat_sql.threads import OWN_WARNING_FILTERS
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -35,7 +36,8 @@ def read(path: Path, reading: Reading) -> list[Column]:
         while row and not row[-1]:
             row.pop()
     width = max(map(len, rows), default=0)
-    cells = find_cells(as_lists(row + [""] * (width - len(row)) for row in rows), reading)
+    # One stray cell far down and to the right must not fill all the empty rows above it.
+    cells = find_cells(as_lists(row and row + [""] * (width - len(row)) for row in rows), reading)
     return typed_columns(cells, reading)
 
 
@@ -52,8 +54,8 @@ def write(frame: pl.DataFrame, suffix: str) -> bytes:
     frame = pl.DataFrame([portable(column, EXACT_BELOW) for column in flattened(frame)])
     for texts in (pl.Series("The header", frame.columns), *frame):
         if texts.dtype == pl.String and (
-            texts.str.contains(r"[\x00-\x08\x0b\x0c\x0e-\x1f]").any()
-            or (texts.str.len_chars() > MAX_CHARACTERS).any()
+            unnamed(texts).str.contains(r"[\x00-\x08\x0b\x0c\x0e-\x1f]").any()
+            or (unnamed(texts).str.len_chars() > MAX_CHARACTERS).any()
         ):
             raise InputError(
                 f"{texts.name} has text that a cell cannot hold: control characters, or more than "
@@ -80,17 +82,6 @@ def write(frame: pl.DataFrame, suffix: str) -> bytes:
         sheet.append(list(map(cell, row)))
     workbook.save(data := io.BytesIO())
     return data.getvalue()
-
-
-def portable(column: pl.Series, exact_below: int) -> pl.Series:
-    """For a format with doubles for numbers, and no time zones."""
-    dtype = column.dtype
-    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
-        return column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    is_exact = dtype.is_integer() or dtype.is_decimal()
-    if is_exact and (column.cast(pl.Float64).abs() >= exact_below).any():
-        return column.cast(pl.String).str.replace(r"\.0+$", "")
-    return column
 
 
 def _sheet(workbook: Any, reading: Reading) -> Any:

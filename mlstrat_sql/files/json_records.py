@@ -1,9 +1,8 @@
 """JSON Lines, and a JSON array of objects."""
 
 import json
-import math
-from datetime import date, datetime, time
-from decimal import Decimal
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +10,28 @@ import polars as pl
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.files.column_types import typed_columns
-from mlstrat_sql.files.grid import Cells, trimmed
+from mlstrat_sql.files.conversions import as_json, spelled
+from mlstrat_sql.files.grid import BATCH_ROWS, Cells, trimmed
 from mlstrat_sql.files.reading import Column, Reading
 
 
 def read(path: Path, reading: Reading) -> list[Column]:
     """Through text, since exports quote their dates and long integers."""
-    text = reading.decoded(path)
-    if text.lstrip().startswith("["):
-        records = dict(enumerate(_parsed(text, 1), 1))
-    else:
-        lines = enumerate(text.split("\n"), 1)
-        records = {number: _parsed(line, number) for number, line in lines if line.strip()}
-    for number, record in records.items():
-        if not isinstance(record, dict):
-            raise InputError(f"Row {number} is not a JSON object. Give one object for each row.")
-    names = dict.fromkeys(name for record in records.values() for name in record)
-    if not names:
+    records, rows, parts = _records(reading.decoded(path)), [], []
+    # In batches, since Python's own objects take ten times the room.
+    while batch := dict(islice(records, BATCH_ROWS)):
+        names = dict.fromkeys(name for record in batch.values() for name in record)
+        texts = {name: [spelled(r.get(name), reading) for r in batch.values()] for name in names}
+        parts.append((len(batch), {name: trimmed(pl.Series(texts[name])) for name in names}))
+        rows += batch
+    if not (names := dict.fromkeys(name for _, part in parts for name in part)):
         raise InputError("It is empty. Check the export that made it.")
+    nulls = pl.Series(dtype=pl.String).extend_constant(None, BATCH_ROWS)
     columns = [
-        pl.Series(name.strip(), [spelled(r.get(name), reading) for r in records.values()])
+        pl.concat([part.get(name, nulls[:size]) for size, part in parts]).alias(name.strip())
         for name in names
     ]
-    return typed_columns(Cells(list(map(trimmed, columns)), pl.Series(list(records))), reading)
+    return typed_columns(Cells(columns, pl.Series(rows)), reading)
 
 
 def write(frame: pl.DataFrame, suffix: str) -> bytes:
@@ -42,53 +40,18 @@ def write(frame: pl.DataFrame, suffix: str) -> bytes:
     return text.encode()
 
 
-def spelled(value: Any, reading: Reading) -> str:
-    """A typed value as a CSV file would hold it."""
-    if isinstance(value, float):
-        return repr(value).replace(".", reading.decimal or ".")
-    if isinstance(value, bool | list | dict):
-        return as_json(value)
-    return "" if value is None else str(value)
-
-
-def as_json(value: Any) -> str:
-    """JSON has no infinity, and null would turn a one-sided interval into a missing one."""
-    return json.dumps(_plain(value), ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-
-
-def flattened(frame: pl.DataFrame) -> pl.DataFrame:
-    """For formats whose cells hold only numbers, booleans, dates and text."""
-
-    def flat(column: pl.Series) -> pl.Series:
-        dtype = column.dtype
-        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Object):
-            spell = as_json if dtype.is_nested() else _plain
-            texts = [None if value is None else str(spell(value)) for value in column.to_list()]
-            return pl.Series(column.name, texts, pl.String)
-        return column.cast(pl.String) if dtype in (pl.Categorical, pl.Enum, pl.Null) else column
-
-    return pl.DataFrame(list(map(flat, frame)))
-
-
-def _plain(value: Any) -> Any:
-    match value:
-        case float() if not math.isfinite(value):
-            return json.dumps(value)
-        case None | str() | int() | float():
-            return value
-        case dict():
-            return {str(key): _plain(item) for key, item in value.items()}
-        case list():
-            return list(map(_plain, value))
-        case datetime(tzinfo=None):
-            return str(value)
-        case date() | time():
-            return value.isoformat()
-        case bytes():
-            return value.hex()
-        case Decimal():
-            return f"{value:f}"
-    return str(value)
+def _records(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object, with the number of its line or its place in the array."""
+    numbered: Iterator[tuple[int, Any]]
+    if text.lstrip().startswith("["):
+        numbered = enumerate(_parsed(text, 1), 1)
+    else:
+        lines = enumerate(text.split("\n"), 1)
+        numbered = ((number, _parsed(line, number)) for number, line in lines if line.strip())
+    for number, record in numbered:
+        if not isinstance(record, dict):
+            raise InputError(f"Row {number} is not a JSON object. Give one object for each row.")
+        yield number, record
 
 
 def _parsed(text: str, line: int) -> Any:
@@ -99,3 +62,5 @@ def _parsed(text: str, line: int) -> Any:
             f"Line {line + error.lineno - 1} is not JSON: {error.msg} at character {error.colno}. "
             "Give one object on each line, or one array of them."
         ) from None
+    except RecursionError:
+        raise InputError(f"Line {line} nests its values too deeply. Flatten them.") from None

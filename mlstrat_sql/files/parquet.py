@@ -5,7 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from mlstrat_sql.files.reading import Column, Reading, is_among
+from mlstrat_sql.files.conversions import as_asked
+from mlstrat_sql.files.reading import Column, Reading
 
 
 def read(path: Path, reading: Reading) -> list[Column]:
@@ -25,11 +26,3 @@ def read(path: Path, reading: Reading) -> list[Column]:
 def write(frame: pl.DataFrame, suffix: str) -> bytes:
     frame.write_parquet(data := io.BytesIO())
     return data.getvalue()
-
-
-def as_asked(values: pl.Series, reading: Reading) -> pl.Series:
-    """A typed column, as text if it is named in `text`. The id 7.0 is then 7, as when hashed."""
-    if not is_among(values.name, reading.text):
-        return values
-    text = values.cast(pl.String)
-    return text.str.replace(r"\.0+$", "") if values.dtype.is_numeric() else text

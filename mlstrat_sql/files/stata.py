@@ -8,9 +8,7 @@ from typing import Any
 import polars as pl
 
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.files.excel import portable
-from mlstrat_sql.files.json_records import flattened
-from mlstrat_sql.files.parquet import as_asked
+from mlstrat_sql.files.conversions import as_asked, flattened, portable
 from mlstrat_sql.files.reading import Column, Reading, is_among, option
 from mlstrat_sql.threads import OWN_WARNING_FILTERS
 

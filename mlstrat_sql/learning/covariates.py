@@ -9,6 +9,7 @@ import polars as pl
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.series import unnamed
 
 # Each kind of covariate, as messages name it. The keys are part of the saved format.
 KINDS = {
@@ -42,7 +43,7 @@ class Covariate:
         """Fill this covariate's rows of the feature matrix."""
         if self.kind == "empty":
             return
-        kind = _kind_of_type(column)
+        column, kind = unnamed(column), _kind_of_type(column)
         if kind != self.kind:
             if not is_empty(column):
                 raise InputError(
@@ -117,7 +118,7 @@ def _kind_of_type(column: pl.Series) -> str | None:
 def is_empty(column: pl.Series) -> bool:
     """Such a column's type is an accident of whatever read it."""
     if column.dtype.is_float():
-        return bool(column.is_nan().all())
+        return bool(unnamed(column).is_nan().all())
     return column.null_count() == len(column)
 
 

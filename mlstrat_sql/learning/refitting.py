@@ -51,13 +51,6 @@ def fit_predictors(
         return on_all_cores(fit_on, training_sets)
 
 
-def fit_predictor(
-    learner: Any, features: Floats, outcome: Floats, *, seed: int = 0, degree: int = 1
-) -> Predictor:
-    everyone = np.arange(len(outcome))
-    return fit_predictors(learner, features, outcome, [everyone], seed=seed, degree=degree)[0]
-
-
 def out_of_fold(
     learner: Any,
     features: Floats,

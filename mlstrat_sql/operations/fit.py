@@ -2,8 +2,6 @@
 
 import warnings
 import zlib
-from collections import Counter
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -17,12 +15,11 @@ from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.notes import ModelWarning, notes_on
 from mlstrat_sql.learning.storage import Contents
 from mlstrat_sql.learning.trees import Floats
-from mlstrat_sql.operations.unit_table import horizon_columns
-from mlstrat_sql.tables import Source, TableLike, open_table
+from mlstrat_sql.operations.columns import Names
+from mlstrat_sql.operations.pretest import covariate_names, training_rows
+from mlstrat_sql.tables import TableLike, open_table
 
 MIN_ROWS = 10
-MAX_ROWS, MAX_CELLS = 1_000_000, 100_000_000  # A larger pretest is sampled.
-MAX_MAGNITUDE = 1e100  # Leaves room for sums of squares.
 
 
 def fit(
@@ -30,7 +27,7 @@ def fit(
     *,
     unit: str,
     outcome: str,
-    covariates: str | Sequence[str] | None = None,
+    covariates: Names | None = None,
     learner: Any = "auto",
     degree: int = 1,
     seed: int | str = 0,
@@ -51,21 +48,14 @@ def fit(
     random_state = as_random_state(seed)
     source = open_table(pretest)
     unit, outcome = source.column(unit), source.column(outcome)
-    if covariates is None:
-        left_out = {unit, outcome, *horizon_columns(source.columns)}
-        names = [name for name in source.columns if name not in left_out]
-    else:
-        listed = [covariates] if isinstance(covariates, str) else covariates
-        names = [source.column(name) for name in listed]
-    check_roles(unit, outcome, names)
-    frame = read_training_rows(source, unit, outcome, names, random_state)
+    names = covariate_names(source, unit, outcome, covariates)
+    frame = training_rows(source, unit, outcome, names, random_state)
     if frame.height < MIN_ROWS:
         raise InputError(
             f"The pretest table has {frame.height} rows, and fitting takes at least {MIN_ROWS}. "
             "Use more history, or assign on a baseline column instead of a model."
         )
     columns = frame.get_columns()
-    check_magnitudes(columns)
     described = describe(columns)
     features, target = _in_canonical_order(encode(described, columns), random_state)
     _check_variation(frame.get_column(outcome), features, target)
@@ -79,55 +69,12 @@ def fit(
     return Model(Contents.of(name, inputs, predictor, gains, r2)._replace(notes=notes))
 
 
-def read_training_rows(
-    source: Source, unit: str, outcome: str, covariates: Sequence[str], seed: int
-) -> pl.DataFrame:
-    """All the rows, or past a limit a sample that is the same on every engine."""
-    units = source.query("check_pretest", [unit, outcome], unit=unit, outcome=outcome).item()
-    columns = [*covariates, outcome]
-    most = min(MAX_ROWS, MAX_CELLS // len(columns))
-    if units <= most:
-        return source.frame(columns)
-    arguments = {"unit": unit, "columns": columns, "share": most / units, "seed": seed}
-    return source.query("sample_units", [unit, *columns], **arguments)
-
-
 def as_random_state(seed: int | str) -> int:
     if isinstance(seed, bool) or not isinstance(seed, Integral | str):
         raise InputError(f"seed is an integer or text, not {seed!r}.")
     text = str(seed)
-    return int(text) if text.isdecimal() and int(text) < 2**32 else zlib.crc32(text.encode())
-
-
-def check_roles(unit: str, outcome: str, covariates: Sequence[str]) -> None:
-    if unit == outcome:
-        raise InputError(f"{unit} is both the unit and the outcome. Name a column for each.")
-    if outcome in covariates:
-        raise InputError(
-            f"{outcome} is the outcome, so it cannot be a covariate. Leave it out, or use its "
-            "value from an earlier period under another name."
-        )
-    if not covariates:
-        raise InputError(
-            f"There are no covariates to predict {outcome} from. Give at least one column that is "
-            "known before the experiment."
-        )
-    name, count = Counter(covariates).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{name} is in covariates {count} times. List it once.")
-
-
-def check_magnitudes(columns: Sequence[pl.Series]) -> None:
-    for column in columns:
-        if column.dtype != pl.Float64:
-            continue
-        values = column.to_numpy()
-        huge = values[np.isfinite(values) & (np.abs(values) > MAX_MAGNITUDE)]
-        if len(huge):
-            raise InputError(
-                f"{column.name} is beyond ±{MAX_MAGNITUDE:g} in {len(huge):,} of {len(column):,} "
-                f"rows (for example {huge[0]:g}). Replace such placeholders, or rescale the column."
-            )
+    is_small = text.isdecimal() and len(text) < 1000 and int(text) < 2**32
+    return int(text) if is_small else zlib.crc32(text.encode(errors="surrogatepass"))
 
 
 def _in_canonical_order(matrix: Floats, seed: int) -> tuple[Floats, Floats]:

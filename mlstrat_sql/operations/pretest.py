@@ -1,5 +1,6 @@
-"""Brings a checked pretest table to Python, for the operations that fit on parts of it."""
+"""Brings a checked pretest table to Python, for the operations that learn from it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,11 +11,13 @@ from numpy.typing import NDArray
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import TEXT_TYPES
 from mlstrat_sql.operations.columns import Columns, Names
-from mlstrat_sql.operations.fit import check_magnitudes, check_roles, read_training_rows
 from mlstrat_sql.operations.unit_table import horizon_columns
+from mlstrat_sql.series import unnamed
 from mlstrat_sql.tables import Source
 from mlstrat_sql.tables.source import DESIGN_COLUMNS
 
+MAX_ROWS, MAX_CELLS = 1_000_000, 100_000_000  # A larger pretest is sampled.
+MAX_MAGNITUDE = 1e100  # Leaves room for sums of squares.
 UNTREATED = ("0", "0.0", "-0.0", "false", "control")
 
 
@@ -38,33 +41,86 @@ def read_pretest(
     """The rows that `fit` would read, sorted by their values so that row order plays no part."""
     unit, outcome = source.column(unit), source.column(outcome)
     took = [] if treatment is None else [source.column(treatment)]
-    if covariates is None:
-        # An earlier experiment's table still has what assign added to it.
-        added = source.named(*DESIGN_COLUMNS, "wave", "assigned_at") if took else []
-        left_out = {unit, outcome, *took, *added, *horizon_columns(source.columns)}
-        names = [name for name in source.columns if name not in left_out]
-    else:
-        names = [str(name) for name in Columns(source).several(covariates)]
-    check_roles(unit, outcome, names)
+    # An earlier experiment's table still has what assign added to it.
+    added = source.named(*DESIGN_COLUMNS, "wave", "assigned_at") if took else []
+    names = covariate_names(source, unit, outcome, covariates, unless=[*took, *added])
     if unknown := {outcome, *took} & {*names, *others} or {outcome} & {*took}:
         raise InputError(
             f"{min(unknown)} is the outcome or the treatment, so it is not known before the "
             "experiment. Give it no other role."
         )
     read = list(dict.fromkeys([*names, *others, *took]))
-    rows = read_training_rows(source, unit, outcome, read, seed)
-    check_magnitudes(rows.get_columns())
+    rows = training_rows(source, unit, outcome, read, seed)
     # An enum's order, unlike its text's, differs between engines.
-    rows = pl.DataFrame(
-        [c.cast(pl.String) if c.dtype in TEXT_TYPES else c for c in rows]
-    )
+    rows = pl.DataFrame([c.cast(pl.String) if c.dtype in TEXT_TYPES else c for c in rows])
     rows = rows.fill_nan(None).sort(pl.all())
     treated = _treated(rows[took[0]]) if took else np.zeros(rows.height, np.bool_)
     return Pretest(rows, outcome, names, treated)
 
 
+def covariate_names(
+    source: Source, unit: str, outcome: str, given: Names | None, unless: Sequence[str] = ()
+) -> list[str]:
+    """Those that were given, or else every column that has no other role."""
+    if given is None:
+        left_out = {unit, outcome, *unless, *horizon_columns(source.columns)}
+        names = [name for name in source.columns if name not in left_out]
+    else:
+        names = Columns(source).several(given)
+    _check_roles(unit, outcome, names)
+    return names
+
+
+def training_rows(
+    source: Source, unit: str, outcome: str, covariates: Sequence[str], seed: int
+) -> pl.DataFrame:
+    """All the rows, or past a limit a sample that is the same on every engine."""
+    units = source.query("check_pretest", [unit, outcome], unit=unit, outcome=outcome).item()
+    columns = [*covariates, outcome]
+    most = min(MAX_ROWS, MAX_CELLS // len(columns))
+    if units <= most:
+        rows = source.frame(columns)
+    else:
+        arguments = {"unit": unit, "columns": columns, "share": most / units, "seed": seed}
+        rows = source.query("sample_units", [unit, *columns], **arguments)
+    _check_magnitudes(rows.get_columns())
+    return rows
+
+
+def _check_roles(unit: str, outcome: str, covariates: Sequence[str]) -> None:
+    if unit == outcome:
+        raise InputError(f"{unit} is both the unit and the outcome. Name a column for each.")
+    if outcome in covariates:
+        raise InputError(
+            f"{outcome} is the outcome, so it cannot be a covariate. Leave it out, or use its "
+            "value from an earlier period under another name."
+        )
+    if not covariates:
+        raise InputError(
+            f"There are no covariates to predict {outcome} from. Give at least one column that is "
+            "known before the experiment."
+        )
+    name, count = Counter(covariates).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{name} is in covariates {count} times. List it once.")
+
+
+def _check_magnitudes(columns: Sequence[pl.Series]) -> None:
+    for column in columns:
+        if column.dtype != pl.Float64:
+            continue
+        values = column.to_numpy()
+        huge = values[np.isfinite(values) & (np.abs(values) > MAX_MAGNITUDE)]
+        if len(huge):
+            raise InputError(
+                f"{column.name} is beyond ±{MAX_MAGNITUDE:g} in {len(huge):,} of {len(column):,} "
+                f"rows (for example {huge[0]:g}). Replace such placeholders, or rescale the column."
+            )
+
+
 def _treated(column: pl.Series) -> NDArray[np.bool_]:
-    values = column.cast(pl.Float64).fill_nan(None) if column.dtype.is_numeric() else column
+    values = unnamed(column)
+    values = values.cast(pl.Float64).fill_nan(None) if values.dtype.is_numeric() else values
     if gaps := values.null_count():
         raise InputError(
             f"{column.name} is NULL in {gaps:,} of {len(column):,} rows. Say for each whether the "

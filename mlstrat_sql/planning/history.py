@@ -13,7 +13,7 @@ from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.notes import LEAK_R2
 from mlstrat_sql.learning.refitting import feature_matrix, out_of_fold
 from mlstrat_sql.learning.trees import Floats
-from mlstrat_sql.operations.fit import MAX_CELLS, MAX_ROWS
+from mlstrat_sql.operations.pretest import MAX_CELLS, MAX_ROWS
 from mlstrat_sql.tables import Source
 
 Integers = NDArray[np.int64]

@@ -1,7 +1,6 @@
 """Every operation on every engine, against the same call on a frame."""
 
 import re
-import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -171,7 +170,7 @@ def test_a_large_pretest_is_sampled_alike(any_warehouse, monkeypatch):
     history = COHORT.select("id", "school", y="score")
     arguments = {"unit": "id", "outcome": "y", "learner": "ols"}
     whole = mls.fit(history, **arguments)
-    monkeypatch.setattr(sys.modules["mlstrat_sql.operations.fit"], "MAX_ROWS", 500)
+    monkeypatch.setattr("mlstrat_sql.operations.pretest.MAX_ROWS", 500)
     sampled = mls.fit(create_table(any_warehouse, "history", history), **arguments)
     drawn = [keys("0:sample", unit)[0] < 2**60 * 500 / 3001 for unit in history["id"]]
     assert 400 < sum(drawn) < 600

@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from mlstrat_sql.learning.refitting import feature_matrix, fit_predictor, out_of_fold
+from mlstrat_sql.learning.refitting import feature_matrix, fit_predictors, out_of_fold
 
 
 def test_out_of_fold_is_cross_val_predict():
@@ -28,5 +28,6 @@ def test_a_folds_outcomes_never_reach_its_predictions(customers, learner):
 def test_with_nothing_to_learn_the_prediction_is_the_mean(learner):
     x, y = np.random.default_rng(0).normal(size=(1, 30)), np.arange(30.0)
     for features, outcome in [(x, 0 * y), (x[:0], y), (x[:, :4], y[:4]), (0 * x, y)]:
-        scores = fit_predictor(learner, features, outcome).predict(features)
+        (predictor,) = fit_predictors(learner, features, outcome, [np.arange(len(outcome))])
+        scores = predictor.predict(features)
         np.testing.assert_allclose(scores, outcome.mean(), atol=1.5)

@@ -1,40 +1,18 @@
-import contextlib
-import json
 import pickle
-import struct
 import subprocess
 import sys
-import zlib
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from properties.model_damage import Parts
 
 import mlstrat_sql as mls
 
 FROZEN = Path(__file__).parents[2] / "fixtures" / "model_format_1.model"
 ROWS = FROZEN.with_suffix(".parquet")
 LATEST = FROZEN.with_stem("model_format_2")
-DTYPES = dict.fromkeys(["sizes", "feature", "source", "first", "second"], "<i4")
-DTYPES["missing_left"] = "u1"
-
-
-def sealed(body):
-    return bytes(body) + struct.pack("<I", zlib.crc32(body))
-
-
-def rewritten(change):
-    """The frozen model, edited by the documented layout and given a checksum that matches."""
-    data = LATEST.read_bytes()
-    offset = 16 + struct.unpack_from("<I", data, 12)[0]
-    header, arrays = json.loads(data[16:offset]), {}
-    for name, length in header["lengths"].items():
-        arrays[name] = np.frombuffer(data, DTYPES.get(name, "<f8"), length, offset).copy()
-        offset += arrays[name].nbytes
-    change(header, arrays)
-    text = json.dumps(header).encode()
-    return sealed(b"".join([data[:12], struct.pack("<I", len(text)), text, *arrays.values()]))
 
 
 @pytest.mark.parametrize(("version", "path"), [(1, FROZEN), (2, LATEST)])
@@ -115,6 +93,7 @@ def swap_root_and_leaf(header, arrays):
         (lambda h, a: a["sizes"].put([0, 1], [0, a["sizes"][:2].sum()]), "differ in length"),
         (lambda h, a: a["value"].put(0, np.nan), "not a number"),
         (lambda h, a: a["value"].put(-1, np.inf), "not a number"),
+        (lambda h, a: (a["value"].put(-1, 1e300), a["weights"].put(-1, 1e300)), "not a number"),
         (lambda h, a: a["slopes"].put(0, np.nan), "not finite"),
         (lambda h, a: a["source"].put(0, len(a["slopes"])), "feature that the model does not"),
         (lambda h, a: a["first"].put(0, -1), "feature that the model does not"),
@@ -132,17 +111,7 @@ def swap_root_and_leaf(header, arrays):
     ],
 )
 def test_arrays_that_make_no_sense_are_refused(change, message):
+    parts = Parts(2)
+    change(parts.header, parts.arrays)
     with pytest.raises(mls.InputError, match=f"damaged.*{message}"):
-        mls.Model.from_bytes(rewritten(change))
-
-
-@pytest.mark.parametrize("path", [FROZEN, LATEST])
-def test_any_changed_bytes_are_refused_or_scored(path):
-    random, rows, scored = np.random.default_rng(0), pl.read_parquet(ROWS), 0
-    for _ in range(1000):
-        body = np.frombuffer(path.read_bytes()[:-4], np.uint8).copy()
-        body[random.integers(len(body), size=2)] = random.choice([0, 1, 49, 127, 255], 2)
-        with contextlib.suppress(mls.InputError):
-            assert mls.Model.from_bytes(sealed(body)).predict(rows).is_finite().all()
-            scored += 1
-    assert 50 < scored < 950
+        mls.Model.from_bytes(parts.to_bytes())

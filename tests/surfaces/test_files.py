@@ -349,3 +349,15 @@ def test_a_stray_value_among_percentages_is_reported(tmp_path, stray):
     with pytest.raises(mls.InputError, match=f"share is '{stray}' in row 3"):
         mls.read_table(path)
     assert mls.read_table(path, na=stray)["share"].to_list() == [0.12, None, 0.05, None]
+
+
+def test_ids_with_the_outline_of_a_date_stay_text(tmp_path):
+    ids = ["user-123", "market-2020", "123-45-6789", "may-be"]
+    (path := tmp_path / "t.csv").write_text("\n".join(["name,x", *(f"{i},1" for i in ids)]))
+    assert mls.read_table(path)["name"].to_list() == ids
+
+
+def test_json_keys_may_come_and_go_between_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr("mlstrat_sql.files.json_records.BATCH_ROWS", 2)
+    (path := tmp_path / "t.jsonl").write_text('{"a": 1}\n{}\n\n{}\n{}\n{"b": "x", "a": 2}\n')
+    assert mls.read_table(path).rows() == [(1, None), *[(None, None)] * 3, (2, "x")]
