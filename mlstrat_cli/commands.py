@@ -1,6 +1,7 @@
 """The subcommands. Each lists its flags, which `flags.py` describes."""
 
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ main = Program(
     help="Design and analyse experiments that are stratified on a learned score.\n\n"
     "A table is a CSV, TSV, Parquet, JSON Lines, Excel or Stata file, or a name in --db. "
     "To begin, run `mlstrat demo`.",
-    epilog="Exit codes: 0 done, 1 failed, 2 input refused, 3 a check failed.",
+    epilog="Exit codes: 0 done, 1 failed, 2 input refused, 3 a check failed, 130 interrupted.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 click.version_option(package_name="mlstrat-sql")(main)
@@ -57,9 +58,12 @@ def demo(job: "Job") -> None:
     Examples:
         mlstrat demo
     """
+    from mlstrat_cli.job import no_new_database_on_failure
     from mlstrat_sql.demo import run_demo
 
-    for paragraph in run_demo(Path(job.arguments.get("file", "mlstrat_demo.duckdb"))):
+    file = job.arguments.get("file", "mlstrat_demo.duckdb")
+    job.enter_context(no_new_database_on_failure(file, unless_it_holds_tables=False))
+    for paragraph in job.enter_context(closing(run_demo(Path(file)))):
         click.echo(f"{paragraph}\n")
 
 

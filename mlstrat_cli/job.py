@@ -2,11 +2,13 @@
 
 import inspect
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TextIO
 
+import duckdb
 import polars as pl
 
 import mlstrat_sql as mls
@@ -30,6 +32,8 @@ FOR_ONE_FILE = {
     "header_row": (delimited, excel),
     "encoding": (delimited, json_records),
 }
+_CONTENTS = """SELECT table_name FROM information_schema.tables UNION ALL
+    SELECT function_name FROM duckdb_functions() WHERE NOT internal"""
 
 
 class Job(ExitStack):
@@ -56,12 +60,12 @@ class Job(ExitStack):
     ) -> mls.Warehouse:
         """Readers leave a DuckDB file open to other readers, and a mistyped name makes no file."""
         target = self.places["db"] if target is None else target
-        if _format(target):  # Even one that is not there yet.
-            raise InputError(f"{target} is a table, not a database. Name one such as shop.duckdb.")
         is_file = _is_file(target.removeprefix("duckdb://"))
         may_be_new = creates or "into" in self.places
-        if not (is_file or (writes and may_be_new) or ":" in target or "=" in target):
+        is_address = ":" in target or "=" in target
+        if not (is_file or (writes and may_be_new) or is_address or _format(target)):
             raise InputError(f"There is no database {target}.")
+        self.enter_context(no_new_database_on_failure(target, unless_it_holds_tables=True))
         self._warehouse = self.enter_context(mls.connect(target, read_only=is_file and not writes))
         return self._warehouse
 
@@ -177,6 +181,24 @@ class Job(ExitStack):
         if "db" in self.places and not _is_file(text):
             return self.warehouse.load_model(text)
         return load_scorer(text)
+
+
+@contextmanager
+def no_new_database_on_failure(target: str, *, unless_it_holds_tables: bool) -> Iterator[None]:
+    """Removes a DuckDB file that the failed work made, once that has closed it."""
+    path = target.removeprefix("duckdb://")
+    was_there = os.path.lexists(os.path.expanduser(path))  # noqa: PTH111
+    try:
+        yield
+    except BaseException:
+        if not was_there and _is_file(path):
+            # Opening it fails if another process has made it meanwhile, and still works in it.
+            with suppress(duckdb.Error):
+                with duckdb.connect(path) as connection:
+                    holds_something = connection.sql(_CONTENTS).fetchall()
+                if not (unless_it_holds_tables and holds_something):
+                    Path(path).expanduser().unlink()
+        raise
 
 
 def _format(text: str) -> ModuleType | None:

@@ -1,6 +1,7 @@
 """Builds the subcommands from their flags, and turns failures into messages and exit codes."""
 
 import inspect
+import logging
 import os
 import re
 import sys
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 FAILED, REFUSED, CHECK_FAILED, INTERRUPTED = 1, 2, 3, 130
 # A message about a file names a flag, then its Python argument.
 _FOR_PYTHON = re.compile(r" \((read|write)_table's \w+=('[^']*'|\S+?)\)")
+# Spark follows a message with the query's plan, or with the stack of the JVM.
+_SPARK_TRACE = re.compile(r";\n|\n\s*(?:JVM stacktrace:|at \w+\.)")
 
 
 class Subcommand(click.Command):
@@ -62,8 +65,9 @@ class Subcommand(click.Command):
             raise click.UsageError(f"Give {' and '.join(map(spelled, absent))}.", ctx)
 
         from mlstrat_cli.job import Job
+        from mlstrat_sql.interrupts import interruptible
 
-        with Job(given, readings, writes_a_table="format" in self.flags) as job:
+        with interruptible(), Job(given, readings, writes_a_table="format" in self.flags) as job:
             self._run(job)
 
 
@@ -79,6 +83,7 @@ class Program(click.Group):
         return list(self.commands)  # In the order of the work.
 
     def invoke(self, ctx: click.Context) -> None:
+        logging.disable(logging.ERROR)  # Spark logs each error that it raises, with its stack.
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
@@ -97,6 +102,8 @@ class Program(click.Group):
             message, code = _explained(error)
             _say(message)
             ctx.exit(code)
+        finally:
+            logging.disable(logging.NOTSET)
 
 
 def spelled(name: str) -> str:
@@ -155,8 +162,10 @@ def _explained(error: Exception) -> tuple[str, int]:
         return str(error), FAILED
     if isinstance(error, InputError | duckdb.Error) or (server and isinstance(error, server.Error)):
         return str(error), REFUSED
-    if isinstance(error.__cause__, KeyboardInterrupt):  # As DuckDB reports it.
-        return "Interrupted.", INTERRUPTED
+    spark, java = sys.modules.get("pyspark.errors"), sys.modules.get("py4j.protocol")
+    if spark and java and isinstance(error, spark.PySparkException | java.Py4JError):
+        is_refusal = isinstance(error, spark.AnalysisException | spark.IllegalArgumentException)
+        return _SPARK_TRACE.split(str(error))[0].strip(), REFUSED if is_refusal else FAILED
     return "".join(traceback.format_exception(error)), FAILED
 
 

@@ -1,7 +1,7 @@
 """The main job in SQL, on a generated shop."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +36,7 @@ OUTCOMES = UNIT_TABLE.format("results", "plan", LAUNCH, f"horizon := {DAYS}")
 READOUT = "FROM mlstrat_{}('results', unit := 'user_id', metrics := ['spend'], score := 'score')"
 
 
-def run_demo(file: Path) -> Iterator[str]:
+def run_demo(file: Path) -> Generator[str, None, None]:
     """Build the file, and tell each step as it is done."""
     with connect(file) as warehouse:
         tables = warehouse.sql("SELECT name FROM (SHOW ALL TABLES)")["name"]

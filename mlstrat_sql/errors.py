@@ -1,4 +1,4 @@
-"""The one error that the product raises for input it refuses."""
+"""The one error that the product raises for input it refuses, and the wording of messages."""
 
 import re
 from collections.abc import Sequence
@@ -8,14 +8,31 @@ from difflib import get_close_matches
 MARK = "mlstrat: "
 
 
+_IN_URL = re.compile(r"(\w:/+[^\s:/]*:).*@")
+# As in libpq's settings, a URL's query, Spark's options and SQL's PASSWORD '...'.
+_AS_SETTING = re.compile(
+    r"""((?:password|pwd|secret|[._]token|[._](?:access|account)[._]?key)[\w.]*(?: *= *| +(?=')))"""
+    r"""('(?:\\.|''|[^'])*'|"[^"]*"|(?:\\.|[^\s&])+)""",
+    re.IGNORECASE,
+)
+
+
 class InputError(ValueError):
     """Input that the product refuses. The message names the cause and the fix."""
 
+    def __init__(self, *parts: object) -> None:
+        # A server's address may have been given in place of any name.
+        super().__init__(*parts)
+        hide_passwords(self)
+
 
 def without_passwords(text: str) -> str:
-    """For a message that may repeat a server's address, well formed or not."""
-    text = re.sub(r"(\w:/+[^\s:/]*:).*@", r"\1***@", text)
-    return re.sub(r"(?i)(password *= *)('[^']*'|[^\s&]+)", r"\1***", text)
+    """For text that may repeat a server's address, well formed or not."""
+    return _AS_SETTING.sub(r"\1***", _IN_URL.sub(r"\1***@", text))
+
+
+def hide_passwords(error: BaseException) -> None:
+    error.args = tuple(without_passwords(a) if isinstance(a, str) else a for a in error.args)
 
 
 def nearest(name: str, known: Sequence[str]) -> str:

@@ -2,8 +2,8 @@
 
 import threading
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -29,15 +29,32 @@ class _Shared:
 
 
 @cache
-def _blas() -> Any:
-    """Finding the libraries takes longer than a small fit."""
+def _blas_libraries() -> list[Any]:
+    """Finding them takes longer than a small fit."""
     import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS beside NumPy's)
     from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _set_threads(library: Any, count: int) -> None:
+    # From 3.8, threadpoolctl ignores all threads but the first that set a limit.
+    release = getattr(library, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    library.set_num_threads(count)
+    release(force=True)
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    with ExitStack() as restore:
+        for library in _blas_libraries():
+            restore.callback(_set_threads, library, library.num_threads)
+            _set_threads(library, 1)
+        yield
 
 
 # How BLAS rounds depends on its number of threads.
-ONE_BLAS_THREAD = _Shared(lambda: _blas().limit(limits=1))
+ONE_BLAS_THREAD = _Shared(_one_blas_thread)
 # In place of warnings.catch_warnings(), two of which leave their filters behind if they overlap.
 OWN_WARNING_FILTERS = _Shared(warnings.catch_warnings)

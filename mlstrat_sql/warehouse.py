@@ -4,13 +4,15 @@ import os
 import re
 from types import TracebackType
 from typing import Any, Self
+from urllib.parse import parse_qsl, urlsplit
 
 import duckdb
 import polars as pl
 
 from mlstrat_sql.engines import Engine, engine_of, unsupported
-from mlstrat_sql.engines.duckdb import DuckDB, open_database
-from mlstrat_sql.errors import InputError, nearest
+from mlstrat_sql.engines.duckdb import DuckDB
+from mlstrat_sql.engines.duckdb_file import open_database
+from mlstrat_sql.errors import InputError, hide_passwords, nearest, without_passwords
 from mlstrat_sql.experiments.catalog import Catalog
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.sql.duckdb_macros import macro_definitions
@@ -19,9 +21,11 @@ from mlstrat_sql.sql_functions.experiments import register_experiment_functions
 from mlstrat_sql.sql_functions.model_store import load_model, save_model
 from mlstrat_sql.sql_functions.models import register_model_functions
 from mlstrat_sql.sql_functions.planning import register_planning_functions
+from mlstrat_sql.sql_functions.registry import remove_functions
 
 # A URL, well formed or not, or a list of libpq settings. DuckDB would make a file of that name.
 _SERVER = re.compile(r"://|^(postgres|postgresql|pyspark):|(^|\s)(host|dbname|user|password) *=")
+_EXCERPT = re.compile(r"\n+LINE \d+:.*\n *\^")
 
 
 def connect(target: Any = ":memory:", *, read_only: bool = False) -> "Warehouse":
@@ -36,8 +40,13 @@ def connect(target: Any = ":memory:", *, read_only: bool = False) -> "Warehouse"
         return Warehouse(DuckDB(target))
     if not isinstance(target, str | os.PathLike):
         return Warehouse(engine_of(target))
-    # A Spark session is shared by the whole process, so it is not ours to stop.
-    return Warehouse(engine_of(_backend_at(location)), owned=not location.startswith("pyspark"))
+    from mlstrat_sql.engines.ibis_objects import taking_turns
+
+    engine = engine_of(_backend_at(location))
+    if engine.dialect == "spark":  # The whole process shares a session, so it is not ours to stop.
+        return Warehouse(engine)
+    taking_turns(engine.backend, engine.shared.lock)
+    return Warehouse(engine, owned=True)
 
 
 def _backend_at(url: str) -> Any:
@@ -50,9 +59,22 @@ def _backend_at(url: str) -> Any:
     if scheme[1] not in ("postgres", "postgresql", "pyspark"):
         raise unsupported(scheme[1])
     try:
-        return ibis.connect(url)
+        if not _is_cut_short(url):
+            return ibis.connect(url)
     except ValueError:
-        raise InputError(f"The URL cannot be read. {form}") from None
+        pass
+    except Exception as error:
+        hide_passwords(error)
+        # The drivers' frames hold the password, and some tools print the arguments of each.
+        raise error.with_traceback(None) from None
+    raise InputError(f"The URL cannot be read. {form}")
+
+
+def _is_cut_short(url: str) -> bool:
+    """A bare /, ? or # in a password ends the host early, and its errors would show the parts."""
+    parts = urlsplit(url)
+    keys = (key for key, _ in parse_qsl(parts.query, keep_blank_values=True))
+    return ":" in parts.netloc and "@" in "".join([parts.path, parts.fragment, *keys])
 
 
 class Warehouse(Catalog):
@@ -62,11 +84,11 @@ class Warehouse(Catalog):
         super().__init__(engine)
         self._owned = owned
         if isinstance(engine, DuckDB):
-            engine.connection.execute(macro_definitions(temporary=True))
-            engine.connection.execute(experiment_macros(temporary=True))
-            register_model_functions(engine.connection)
-            register_planning_functions(engine.connection)
-            register_experiment_functions(engine.connection)
+            with engine.shared.lock:
+                self._define_macros(temporary=True)
+                register_model_functions(engine.connection)
+                register_planning_functions(engine.connection)
+                register_experiment_functions(engine.connection)
 
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:
@@ -80,22 +102,28 @@ class Warehouse(Catalog):
 
     def sql(self, text: str) -> pl.DataFrame:
         """Run SQL at once, and return what its last statement gives."""
-        return self.engine.query(text)
+        self.engine.tidy(named_in=text)
+        try:
+            return self.engine.script(text)
+        except Exception as error:
+            if without_passwords(text) != text:  # An excerpt may start or end inside a password.
+                error.args = tuple(_EXCERPT.sub("", str(part)) for part in error.args)
+            raise
 
     def table(self, name: str, *, database: str | None = None) -> Any:
         """An Ibis table. `database` is its schema, where that is not the current one."""
         from ibis.common.exceptions import TableNotFound
 
+        self.engine.tidy(named_in=name)
         try:
-            return self.engine.backend.table(name, database=database)
+            return self.engine.table(name, database)
         except TableNotFound:
-            known = self.engine.backend.list_tables(database=database)
+            known = self.engine.table_names(database)
             raise InputError(f"There is no table {name}. {nearest(name, known)}") from None
 
     def install(self) -> None:
         """Save the macros in the database. All but models and writes then run without Python."""
-        self.connection.execute(macro_definitions(temporary=False))
-        self.connection.execute(experiment_macros(temporary=False))
+        self._define_macros(temporary=False)
 
     def save_model(self, name: str, model: Model) -> None:
         """Store a model for mlstrat_predict, in place of any other of that name."""
@@ -106,12 +134,23 @@ class Warehouse(Catalog):
 
     def close(self) -> None:
         """Close a connection that `connect` opened. One that was handed in stays open."""
-        if not self._owned:
-            return
-        if isinstance(self.engine, DuckDB):
-            self.engine.connection.close()
-        else:
-            self.engine.backend.disconnect()
+        engine = self.engine
+        with engine.shared.lock:
+            if isinstance(engine, DuckDB):
+                # Any statement would cut short a stream on a connection that stays open.
+                if self._owned:
+                    remove_functions(engine.connection)
+                    engine.connection.close()
+            elif self._owned:
+                engine.backend.disconnect()
+            else:
+                engine.tidy()
+
+    def _define_macros(self, *, temporary: bool) -> None:
+        connection = self.connection
+        with self.engine.shared.lock:
+            connection.execute(macro_definitions(temporary=temporary))
+            connection.execute(experiment_macros(temporary=temporary))
 
     def __enter__(self) -> Self:
         return self

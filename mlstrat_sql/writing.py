@@ -13,17 +13,16 @@ def write_whole(location: str | os.PathLike[str], data: bytes) -> None:
     path = writable_path(location)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with draft.open("xb") as file:
-            try:
+        try:
+            with draft.open("xb") as file:
                 if path.exists():
                     shutil.copymode(path, draft)  # A private file stays private.
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-                file.close()
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {location}: {error.strerror}.") from error
 

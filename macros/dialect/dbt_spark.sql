@@ -10,17 +10,17 @@
     {% elif '__dbt__cte__' in query %}
         {% do mlstrat.refuse(model.name ~ " reads an ephemeral model, which its steps cannot see on Spark. Set materialized='view' on that model.") %}
     {% endif %}
-    {% set steps, final = mlstrat.spark_split_steps(query) %}
+    {% set steps, final = mlstrat.spark_split_steps(query, modules.re) %}
     {% set prefix = model.schema ~ '.' ~ mlstrat.spark_scratch_prefix(model) ~ local_md5(invocation_id ~ query)[:12] %}
     {% set definitions = {} %}
     {% for step in steps %}
         {% if step.is_materialized %}
             {% set table = prefix ~ '_' ~ step.name %}
-            {% do run_query('create table if not exists ' ~ table ~ ' using parquet as\n' ~ mlstrat.spark_with_steps(definitions, step.body)) %}
+            {% do run_query('create table if not exists ' ~ table ~ ' using parquet as\n' ~ mlstrat.spark_with_steps(definitions, step.body, modules.re)) %}
         {% endif %}
         {% do definitions.update({step.name: 'select * from ' ~ table if step.is_materialized else step.body}) %}
     {% endfor %}
-    {{ return(mlstrat.spark_with_steps(definitions, final)) }}
+    {{ return(mlstrat.spark_with_steps(definitions, final, modules.re)) }}
 {% endmacro %}
 
 {% macro spark_scratch_prefix(node) %}{{ return('mlstrat_scratch_' ~ local_md5(node.unique_id)[:12] ~ '_') }}{% endmacro %}

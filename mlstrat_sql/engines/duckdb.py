@@ -1,66 +1,33 @@
 """A user's DuckDB connection."""
 
 import tempfile
+import weakref
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
 import polars as pl
 
-from mlstrat_sql.engines.base import LOG, Engine, refusals, unique_name
+from mlstrat_sql.engines.arrow import as_frame, in_batches
+from mlstrat_sql.engines.base import Engine, Shared, log, refusals, unique_name
+from mlstrat_sql.engines.duckdb_file import is_held_back, unbounded
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.interrupts import interruptible
 
 if TYPE_CHECKING:
     from mlstrat_sql.learning.model import Model
 
-BATCH_ROWS = 65_536
-# Types that would not reach polars whole: how to send each, and what it becomes.
-_DETOURS: dict[str, tuple[str, Any]] = {
-    "INTERVAL": ("epoch_us({})", pl.Duration("us")),  # A month counts as 30 days.
-    "HUGEINT": ("{}::VARCHAR", pl.Int128),
-    "UHUGEINT": ("{}::VARCHAR", pl.UInt128),
-}
+Result = TypeVar("Result")
 
-
-def open_database(path: str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    try:
-        connection = duckdb.connect(path, read_only=read_only)
-    except duckdb.Error as error:
-        if "Could not set lock" in str(error):
-            raise InputError(
-                f"{path} is open in another process, and DuckDB lets no one else in while a "
-                "writer holds a file. Close it there, or work on a copy."
-            ) from error
-        raise InputError(f"{path} cannot be opened as a DuckDB database. {error}") from error
-    # DuckDB opens a CSV or Parquet file as a database in memory, which would lose what is stored.
-    where = "SELECT path FROM duckdb_databases() WHERE database_name = current_database()"
-    if Path(path).expanduser().is_file() and connection.execute(where).fetchone() == (None,):
-        connection.close()
-        raise InputError(f"{path} is a table, not a database. Name one such as shop.duckdb.")
-    return connection
-
-
-def in_batches(frame: pl.DataFrame) -> Any:
-    """The frame as an Arrow table of many chunks, since DuckDB scans each on one thread."""
-    seen: dict[str, str] = {}
-    for name, dtype in frame.schema.items():
-        if (twin := seen.setdefault(name.lower(), name)) != name:
-            raise InputError(f"SQL cannot tell the columns {twin} and {name} apart. Rename one.")
-        if dtype == pl.Object:
-            raise InputError(f"{name} holds Python objects. Convert it to text or numbers.")
-    wide = (column for column in frame if column.dtype in (pl.Int128, pl.UInt128))
-    table = frame.with_columns(map(_narrowed, wide)).to_arrow()
-    return table.from_batches(table.to_batches(BATCH_ROWS), table.schema)
-
-
-def _narrowed(integers: pl.Series) -> pl.Series:
-    """Arrow has no 128-bit integers. Those beyond 38 digits can only be ids, and go as text."""
-    decimals = integers.cast(pl.Decimal(38, 0), strict=False)
-    return decimals if decimals.null_count() == integers.null_count() else integers.cast(pl.String)
+CELLS_PER_BATCH = 2**22  # Of the covariates that are brought to Python to be scored.
+# Arrow has no such integers, so they cross as text.
+_WIDE_INTEGERS: dict[str, Any] = {"HUGEINT": pl.Int128, "UHUGEINT": pl.UInt128}
+# A relation does not tell which connection it is on, so all count as one.
+_RELATIONS = Shared()
 
 
 class _AnyDuckDB(Engine):
@@ -71,15 +38,13 @@ class _AnyDuckDB(Engine):
         """A query comes back lazy; any other statement has run."""
 
     def query(self, sql: str) -> pl.DataFrame:
-        LOG.debug("%s", sql)
-        with refusals():
-            rows = self._run(sql)
-            return pl.DataFrame() if rows is None else self._to_polars(rows)
+        log(sql)
+        return self._executed(lambda: self._to_polars(self._run(sql)))
 
     def snapshot(self, sql: str) -> str:
-        name = unique_name("rows")
-        self.query(f"CREATE TEMP TABLE {name} AS {sql}")
-        return name
+        with self._new_table() as name:
+            self.query(f"CREATE TEMP TABLE {name} AS {sql}")
+            return name
 
     def drop(self, name: str) -> None:
         # A failed transaction takes no statement, and its rollback drops the table.
@@ -89,37 +54,137 @@ class _AnyDuckDB(Engine):
     @contextmanager
     def scored(self, relation: str, model: "Model", covariates: Sequence[str]) -> Iterator[str]:
         row = unique_name("row")
+        inputs = ", ".join(map(self.quote, [row, *covariates]))
+        empty = f"SELECT *, NULL::DOUBLE AS score FROM {relation} LIMIT 0"
         numbered = f"SELECT *, row_number() OVER () AS {row} FROM {relation}"
-        with self.dropping(self.snapshot(numbered)) as cohort:
-            rows = self.query(
-                f"SELECT {', '.join(map(self.quote, [row, *covariates]))} FROM {cohort}"
-            )
-            scores = {row: rows[row], "score": model.score_columns(rows.get_columns()[1:])}
-            with self.dropping(self.upload(pl.DataFrame(scores))) as uploaded:
-                yield f"(SELECT * EXCLUDE ({row}) FROM {cohort} JOIN {uploaded} USING ({row}))"
+        with self.dropping(self.snapshot(empty)) as scored:
+            with self.dropping(self.snapshot(numbered)) as cohort:
+                count = self.query(f"SELECT count(*) FROM {cohort}").item()
+                step = CELLS_PER_BATCH // (len(covariates) + 1)
+                for done in range(0, count, step):
+                    batch = f"(FROM {cohort} WHERE {row} > {done} AND {row} <= {done + step})"
+                    numbers, *columns = self.query(f"SELECT {inputs} FROM {batch}")
+                    scores = pl.DataFrame({row: numbers, "score": model.score_columns(columns)})
+                    with self.dropping(self.upload(scores)) as uploaded:
+                        self.query(
+                            f"INSERT INTO {scored} SELECT * EXCLUDE ({row}) "
+                            f"FROM {batch} JOIN {uploaded} USING ({row})"
+                        )
+            yield scored
 
-    def _to_polars(self, rows: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    def in_transaction(self) -> bool:
+        """Outside a transaction, each statement has an id of its own."""
+        try:
+            with self.shared.lock:
+                return len({self.query("SELECT txid_current()").item() for _ in range(2)}) == 1
+        except duckdb.TransactionException:  # One that has failed.
+            return True
+
+    def _executed(self, statement: Callable[[], Result]) -> Result:
+        with self.shared.lock, interruptible(self._stop), refusals():
+            return statement()
+
+    def _stop(self) -> None:
+        """After Ctrl-C, DuckDB's own threads carry on with the statement."""
+
+    def _unread(self, tables: set[str]) -> set[str]:
+        here = self.query("SELECT table_name FROM duckdb_tables() WHERE temporary").to_series()
+        if not (tables := tables.intersection(here)):
+            return tables
+        views = self.query("SELECT sql FROM duckdb_views() WHERE NOT internal").to_series()
+        return {name for name in tables if not views.str.contains(name).any()}
+
+    def _released(self) -> set[str]:
+        return super()._released() | _RELATIONS.released.copy()
+
+    def _forget(self, names: set[str]) -> None:
+        super()._forget(names)
+        _RELATIONS.released -= names
+
+    def _to_polars(self, rows: duckdb.DuckDBPyRelation | None) -> pl.DataFrame:
+        if rows is None:
+            return pl.DataFrame()
         kinds = zip(rows.columns, map(str, rows.types), strict=True)
-        if not (detours := {name: _DETOURS[kind] for name, kind in kinds if kind in _DETOURS}):
-            return rows.pl()
-        replaced = (
-            f"{sql.format(self.quote(name))} AS {self.quote(name)}"
-            for name, (sql, _) in detours.items()
-        )
-        frame = rows.project(f"* REPLACE ({', '.join(replaced)})").pl()
-        return frame.with_columns(frame[name].cast(dtype) for name, (_, dtype) in detours.items())
+        wide = {name: _WIDE_INTEGERS[kind] for name, kind in kinds if kind in _WIDE_INTEGERS}
+        if wide:
+            texts = (f"{name}::VARCHAR AS {name}" for name in map(self.quote, wide))
+            rows = rows.project(f"* REPLACE ({', '.join(texts)})")
+        elif len(set(rows.columns)) < len(rows.columns):
+            rows = rows.project("*")  # Which tells equal names apart.
+        frame = as_frame(rows.to_arrow_table())
+        return frame.with_columns(frame[name].cast(dtype) for name, dtype in wide.items())
 
 
 class DuckDB(_AnyDuckDB):
     def __init__(self, connection: duckdb.DuckDBPyConnection, backend: Any = None) -> None:
-        self.connection = connection
-        self._given_backend = backend
+        self.connection, self.shared = connection, Shared.by(connection)
+        self._backend = backend
 
-    @cached_property
+    @property
     def backend(self) -> Any:
-        if self._given_backend is not None:
-            return self._given_backend
+        with self.shared.lock:
+            if self._backend is None:
+                self._backend = self._new_backend()
+            return self._backend
+
+    def script(self, sql: str) -> pl.DataFrame:
+        """One statement at a time, so that one can be run again without the others."""
+        log(sql)
+        with self.shared.lock:
+            statements = self._executed(lambda: self.connection.extract_statements(sql))
+            for statement in statements[:-1]:
+                self._executed(partial(self._run_unread, statement))
+            last = statements[-1] if statements else ""
+            return self._executed(lambda: self._to_polars(self._run(last)))
+
+    def upload(self, frame: pl.DataFrame) -> str:
+        view = unique_name("frame")
+        with self.shared.lock:
+            try:
+                self.connection.register(view, in_batches(frame))
+                return self.snapshot(f"FROM {view}")
+            finally:
+                with suppress(duckdb.TransactionException):
+                    self.connection.unregister(view)
+
+    def atomically(self, statements: Callable[[], Result]) -> Result:
+        """Run them as one transaction, or as part of the one that is open."""
+
+        def transaction() -> Result:
+            try:
+                self.query("BEGIN")
+                result = statements()
+                self.connection.commit()
+                return result
+            except BaseException:
+                with suppress(duckdb.TransactionException):  # A failed commit has already ended it.
+                    self.connection.rollback()
+                raise
+
+        with self.shared.lock:
+            return statements() if self.in_transaction() else self._executed(transaction)
+
+    def _executed(self, statement: Callable[[], Result]) -> Result:
+        """The default bound on memory gives way to a statement that cannot spill to disk."""
+        with self.shared.lock:
+            try:
+                return super()._executed(statement)
+            except duckdb.Error as error:
+                if not is_held_back(self.connection, error):
+                    raise
+                with unbounded(self.connection):
+                    return super()._executed(statement)
+
+    def _stop(self) -> None:
+        self.connection.interrupt()
+        self.shared.workers.interrupt()
+        with suppress(duckdb.Error):
+            self.connection.execute("SELECT 1").fetchall()  # Waits until they have stopped.
+
+    def _new_backend(self) -> Any:
         import ibis
+
+        from mlstrat_sql.engines.ibis_objects import taking_turns
 
         # Ibis changes these on a connection that it adopts, which would change the user's queries.
         settings = self.connection.execute(
@@ -129,25 +194,23 @@ class DuckDB(_AnyDuckDB):
         backend = ibis.duckdb.from_connection(self.connection)
         for name, value in settings:
             self.connection.execute(f"SET {name} = {self.literal(value)}")
-        return backend
+        return taking_turns(backend, self.shared.lock)
 
-    def upload(self, frame: pl.DataFrame) -> str:
-        view = unique_name("frame")
-        self.connection.register(view, in_batches(frame))
-        try:
-            return self.snapshot(f"FROM {view}")
-        finally:
-            self.connection.unregister(view)
+    def _handed_over(self, name: str, database: tuple[str, str] | None = None) -> Any:
+        return super()._handed_over(name, ("temp", "main"))
 
-    def snapshot_table(self, name: str) -> Any:
-        return self.backend.table(name, database=("temp", "main"))
-
-    def _run(self, sql: str) -> duckdb.DuckDBPyRelation | None:
+    def _run(self, sql: "str | duckdb.Statement") -> duckdb.DuckDBPyRelation | None:
         return self.connection.sql(sql)
+
+    def _run_unread(self, statement: "duckdb.Statement") -> None:
+        if (rows := self._run(statement)) is not None:
+            rows.execute()
 
 
 class DuckDBRelation(_AnyDuckDB):
     """The connection behind a relation, which does not give it out. SQL sees the rows as `view`."""
+
+    shared = _RELATIONS
 
     def __init__(self, rows: duckdb.DuckDBPyRelation) -> None:
         self._rows = rows
@@ -157,28 +220,36 @@ class DuckDBRelation(_AnyDuckDB):
     def backend(self) -> Any:
         raise InputError("A DuckDB relation cannot be mixed with Ibis. Use one kind of table.")
 
-    def query(self, sql: str) -> pl.DataFrame:
-        with self.viewed():
-            return super().query(sql)
-
     def upload(self, frame: pl.DataFrame) -> str:
         with tempfile.TemporaryDirectory() as folder:
             frame.write_parquet(path := Path(folder, "rows.parquet"))
             return self.snapshot(f"FROM read_parquet({self.literal(str(path))})")
 
-    def snapshot_table(self, name: str) -> Any:
-        with self.viewed():
-            return self._run(f"FROM {name}")
-
     @contextmanager
     def viewed(self) -> Iterator[None]:
         """Running any SQL on a relation leaves its view behind."""
-        self._run("SELECT 1")
         try:
+            with self.shared.lock:
+                self._run("SELECT 1")
             yield
         finally:
-            with suppress(duckdb.Error):
+            with self.shared.lock, suppress(duckdb.Error):
                 self._run(f"DROP VIEW {self.view}")
+
+    def _executed(self, statement: Callable[[], Result]) -> Result:
+        with self.shared.lock, self.viewed():
+            return super()._executed(statement)
+
+    def _handed_over(self, name: str, database: tuple[str, str] | None = None) -> Any:
+        """DuckDB keeps a Python variable that SQL has read while any relation or view needs it."""
+        with self.shared.lock, self.viewed():
+            mlstrat_result = self._run(f"FROM {name}")
+            try:
+                result = self._rows.query(self.view, "FROM mlstrat_result")
+            except duckdb.CatalogException:  # This connection may not read variables.
+                return mlstrat_result
+        weakref.finalize(mlstrat_result, self.shared.released.add, name)
+        return result
 
     def _run(self, sql: str) -> duckdb.DuckDBPyRelation | None:
         return self._rows.query(self.view, sql)

@@ -1,15 +1,15 @@
 """The DuckDB inside this process, which runs the macros on frames."""
 
 import os
-import tempfile
 from functools import cache
-from pathlib import Path
 
 import duckdb
 import polars as pl
 
-from mlstrat_sql.engines.base import LOG, refusals, unique_name
-from mlstrat_sql.engines.duckdb import in_batches
+from mlstrat_sql.engines.arrow import as_frame, in_batches
+from mlstrat_sql.engines.base import log, refusals
+from mlstrat_sql.engines.duckdb_file import spill_folder
+from mlstrat_sql.interrupts import interruptible
 
 
 @cache
@@ -18,7 +18,7 @@ def _database(_process: int) -> duckdb.DuckDBPyConnection:
     return duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
-            "temp_directory": str(Path(tempfile.gettempdir(), unique_name("spill"))),
+            "temp_directory": spill_folder(),
             # DuckDB takes an Arrow table for a single row, and would build its joins on the units.
             # The macros put the smaller side on the right.
             "disabled_optimizers": "join_order,build_side_probe_side",
@@ -35,9 +35,9 @@ def scratch() -> duckdb.DuckDBPyConnection:
 
 def query_frames(sql: str, **frames: pl.DataFrame) -> pl.DataFrame:
     """Run a query on frames that it knows by their keywords."""
-    LOG.debug("%s", sql)
-    with scratch() as connection, refusals():
+    log(sql)
+    with scratch() as connection, interruptible(connection.interrupt), refusals():
         for name, frame in frames.items():
             connection.register(name, in_batches(frame))
         # Unlike execute, sql() does not stream its rows, and so fills them on all threads.
-        return pl.DataFrame(connection.sql(sql).to_arrow_table())
+        return as_frame(connection.sql(sql).to_arrow_table())

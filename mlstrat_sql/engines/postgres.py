@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 import psycopg
 
-from mlstrat_sql.engines.base import LOG, Engine, refusals, unique_name
+from mlstrat_sql.engines.base import Engine, Shared, log, refusals, unique_name
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.interrupts import interruptible
 
 if TYPE_CHECKING:
     from mlstrat_sql.learning.model import Model
@@ -42,14 +43,31 @@ class Postgres(Engine):
     def __init__(self, backend: Any) -> None:
         self._backend = backend
         self.connection: psycopg.Connection[Any] = backend.con
+        self.shared = Shared.by(self.connection)
 
     @property
     def backend(self) -> Any:
         return self._backend
 
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Inside another one, a savepoint. On Ctrl-C, psycopg cancels the server's query."""
+        try:
+            with self.shared.lock, interruptible(), refusals(), self.connection.transaction():
+                yield
+        except (psycopg.errors.TooManyColumns, psycopg.errors.ProgramLimitExceeded) as error:
+            raise InputError(
+                f"This is too large for PostgreSQL: {error.diag.message_primary}. Give fewer "
+                "metrics or covariates in one call, or select fewer columns of the table."
+            ) from None
+
+    def in_transaction(self) -> bool:
+        with self.shared.lock:
+            return self.connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE
+
     def query(self, sql: str) -> pl.DataFrame:
-        LOG.debug("%s", sql)
-        with refusals(), self.connection.transaction(), self.connection.cursor() as cursor:
+        log(sql)
+        with self.transaction(), self.connection.cursor() as cursor:
             if MATERIALIZED in sql:
                 cursor.execute(self.render("postgres_settings"))
             cursor.execute(sql)
@@ -58,18 +76,17 @@ class Postgres(Engine):
             return _frame(cursor, cursor.fetchall()) if cursor.description else pl.DataFrame()
 
     def snapshot(self, sql: str) -> str:
-        name = unique_name("rows")
-        try:
-            self.query(f"CREATE TEMP TABLE {name} AS {sql};\nANALYZE {name}")
-        except psycopg.errors.DuplicateColumn:
-            self.query(f"SELECT count(*) FROM ({sql}) AS t")  # Its guard has the better message.
-            raise
-        return name
+        with self._new_table() as name:
+            try:
+                self.query(f"CREATE TEMP TABLE {name} AS {sql};\nANALYZE {name}")
+            except psycopg.errors.DuplicateColumn:
+                self.query(f"SELECT count(*) FROM ({sql}) AS t")  # Its guard says it better.
+                raise
+            return name
 
     def upload(self, frame: pl.DataFrame) -> str:
         columns = [f"{self.quote(column.name)} {_type_for(column)}" for column in frame]
-        with self.connection.transaction():
-            return self._copied(", ".join(columns), [frame])
+        return self._copied(", ".join(columns), [frame])
 
     def drop(self, name: str) -> None:
         # A failed transaction takes no statement, and its rollback drops the table.
@@ -82,33 +99,39 @@ class Postgres(Engine):
         own = self.query(f"SELECT * FROM {relation} AS t LIMIT 0").columns
         numbered = f"SELECT *, row_number() OVER () AS {row} FROM {relation} AS t"
         with self.dropping(self.snapshot(numbered)) as cohort:
-            with self.connection.transaction():
-                batches = self._batches(cohort, [row, *covariates])
-                scores = (
-                    pl.DataFrame({row: rows[row], "score": model.score_columns(list(rows)[1:])})
-                    for rows in batches
-                )
-                name = self._copied(f"{row} int8, score float8", scores)
-            with self.dropping(name):
+            scores = self._scores(cohort, row, model, covariates)
+            with self.dropping(self._copied(f"{row} int8, score float8", scores)) as name:
                 columns = ", ".join(map(self.quote, [*own, "score"]))
                 yield f"(SELECT {columns} FROM {cohort} JOIN {name} USING ({row}))"
 
-    def _batches(self, table: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        with self.connection.cursor(unique_name("cursor")) as cursor:
-            cursor.execute(f"SELECT {', '.join(map(self.quote, columns))} FROM {table}")
-            while rows := cursor.fetchmany(CELLS_PER_BATCH // len(columns)):
-                yield _frame(cursor, rows)
+    def _scores(
+        self, table: str, row: str, model: "Model", covariates: Sequence[str]
+    ) -> Iterator[pl.DataFrame]:
+        """Read inside a transaction, whose end closes the cursor if this stops early."""
+        cursor, columns = unique_name("cursor"), [row, *covariates]
+        names = ", ".join(map(self.quote, columns))
+        self.query(f"DECLARE {cursor} NO SCROLL CURSOR FOR SELECT {names} FROM {table}")
+        while len(rows := self.query(f"FETCH {CELLS_PER_BATCH // len(columns)} FROM {cursor}")):
+            yield pl.DataFrame({row: rows[row], "score": model.score_columns(list(rows)[1:])})
+        self.query(f"CLOSE {cursor}")
 
     def _copied(self, columns: str, batches: Iterable[pl.DataFrame]) -> str:
         """A new temporary table. One COPY for each batch, so that a cursor can be read between."""
-        name = unique_name("rows")
-        self.query(f"CREATE TEMP TABLE {name} ({columns})")
-        with self.connection.cursor() as cursor:
+        with self._new_table() as name, self.transaction(), self.connection.cursor() as cursor:
+            self.query(f"CREATE TEMP TABLE {name} ({columns})")
             for batch in batches:
                 with cursor.copy(f"COPY {name} FROM STDIN (FORMAT csv)") as copy:
-                    copy.write(_as_csv(batch))
-        self.query(f"ANALYZE {name}")
-        return name
+                    for part in batch.iter_slices(CELLS_PER_BATCH // batch.width):
+                        copy.write(_as_csv(part))
+            self.query(f"ANALYZE {name}")
+            return name
+
+    def _unread(self, tables: set[str]) -> set[str]:
+        read = self.query(
+            "SELECT relname FROM pg_class JOIN pg_depend ON refobjid = pg_class.oid "
+            "WHERE relnamespace = pg_my_temp_schema() AND deptype = 'n'"
+        )
+        return tables.difference(read["relname"])
 
 
 def _frame(cursor: psycopg.Cursor[Any], rows: list[Any]) -> pl.DataFrame:

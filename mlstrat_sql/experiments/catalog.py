@@ -14,7 +14,7 @@ from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.experiments.design import Design
 from mlstrat_sql.experiments.experiment import Experiment
 from mlstrat_sql.experiments.stores import Record, Store, store_for
-from mlstrat_sql.experiments.tables import find_table, table_name
+from mlstrat_sql.experiments.tables import find_table, table_name, within_reach
 from mlstrat_sql.experiments.waves import store_first_wave
 from mlstrat_sql.operations.columns import Names, plain
 from mlstrat_sql.operations.fit import fit
@@ -133,6 +133,7 @@ class Catalog:
         # The name is only a hint. The random part keeps apart names that look alike.
         hint = re.sub("[^a-z0-9]+", "_", name.lower())[:30].strip("_")
         record = Record(name, f"assignments_{hint}_{uuid.uuid4().hex[:12]}", design)
+        cohort = within_reach(self._store, cohort)
         with self._store.writing():
             if earlier := self._store.find(name):  # Another writer came first.
                 return earlier

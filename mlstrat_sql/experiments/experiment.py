@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -12,7 +11,7 @@ from mlstrat_sql.designs.arm_models import Scorer, scorer_from_bytes
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.experiments.outcomes import Joined, joined_outcomes
 from mlstrat_sql.experiments.stores import Record, Store
-from mlstrat_sql.experiments.tables import find_table
+from mlstrat_sql.experiments.tables import find_table, within_reach
 from mlstrat_sql.experiments.waves import store_next_wave
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.check import check
@@ -30,6 +29,7 @@ class Experiment:
     def __init__(self, store: Store, record: Record) -> None:
         self._store, self._record = store, record
         self.name, self.design = record.name, record.design
+        self._model: Scorer | None = None
 
     @property
     def assignments(self) -> Any:
@@ -37,18 +37,20 @@ class Experiment:
         self._require_stored()
         return self._store.ibis_table(self._record.table)
 
-    @cached_property
+    @property
     def model(self) -> Scorer | None:
         """The experiment's own copy of the model that scores its units, if one does."""
-        if not self.design.has_model:
-            return None
-        self._require_stored()
-        source = f"The model of the experiment {self.name}"
-        return scorer_from_bytes(self._store.model_bytes(self._record), source=source)
+        # Before Python 3.12, cached_property would wait for the connection under a lock of its own.
+        if self._model is None and self.design.has_model:
+            self._require_stored()
+            source = f"The model of the experiment {self.name}"
+            self._model = scorer_from_bytes(self._store.model_bytes(self._record), source=source)
+        return self._model
 
     def enroll(self, cohort: TableLike) -> int:
         """Assign the units that are not yet enrolled, as one wave, and count them."""
-        store, source, model = self._store, find_table(self._store, cohort), self.model
+        store, model = self._store, self.model
+        source = within_reach(store, find_table(store, cohort))
         with store.writing():
             self._require_stored()
             return store_next_wave(store, self._record, model, source)

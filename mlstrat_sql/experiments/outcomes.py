@@ -55,7 +55,7 @@ def joined_outcomes(
     if outcomes is None:
         if any(plain(options.get(name)) for name in ("metrics", "ratios", "exposed", "received")):
             raise InputError(NO_OUTCOMES)
-        no_rows = f"(select * from {assignments} where false)"
+        no_rows = f"(select * from {assignments} as t where false)"
         outcomes = WarehouseSource(engine, no_rows, recorded.columns)
     with_roles(outcomes, options | {"unit": design.unit, "cluster": design.cluster}, recorded)
     measured = Columns(outcomes)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlstrat_sql.engines import Engine
-from mlstrat_sql.errors import InputError, nearest
+from mlstrat_sql.errors import InputError, nearest, without_passwords
 from mlstrat_sql.experiments.stores import Store
 from mlstrat_sql.sql.render import table_relation
 from mlstrat_sql.tables import Source, TableLike, WarehouseSource, open_table
@@ -23,18 +23,27 @@ def find_table(store: Store, table: TableLike) -> Source:
     """Text is a path if there is such a file, with a suffix, and otherwise a table's name."""
     if not isinstance(table, str) or _is_file(table):
         return open_table(table)
+    if without_passwords(table) != table:  # The engine would quote parts of it.
+        raise InputError(f"{table} is a server's address. Give the name of a table.")
     relation = table_relation(table, store.engine.dialect)
     try:
         return NamedSource(store.engine, relation, list(store.column_types(relation)), table)
-    except store.missing_table_errors as error:
-        known = store.engine.backend.list_tables()
-        raise InputError(f"There is no table or file {table}. {nearest(table, known)}") from error
+    except store.missing_table_errors:
+        known = store.engine.table_names()
+        raise InputError(f"There is no table or file {table}. {nearest(table, known)}") from None
+
+
+def within_reach(store: Store, source: Source) -> Source:
+    """Fetches a table of another connection, for which a writer must not wait with its lock."""
+    if isinstance(source, WarehouseSource) and not source.is_visible_from(store.engine):
+        return open_table(source.frame(source.columns))
+    return source
 
 
 def table_name(table: TableLike) -> str | None:
     """What an experiment remembers of a table. A file's folder may differ from run to run."""
     if isinstance(table, NamedSource):
-        return table.name
+        return without_passwords(table.name)
     if isinstance(table, os.PathLike) or (isinstance(table, str) and _is_file(table)):
         return Path(table).name
     return table if isinstance(table, str) else None

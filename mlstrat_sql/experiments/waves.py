@@ -1,9 +1,10 @@
 """Assigns a cohort's new units. The caller must be inside the store's `writing`."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 
 from mlstrat_sql.designs.arm_models import ArmModels, Scorer
+from mlstrat_sql.engines import Engine
 from mlstrat_sql.experiments.columns import as_first_recorded, as_recorded
 from mlstrat_sql.experiments.design import Design
 from mlstrat_sql.experiments.stores import Record, Store
@@ -12,11 +13,11 @@ from mlstrat_sql.tables import Source, WarehouseSource, with_roles
 
 def store_first_wave(store: Store, record: Record, model: Scorer | None, cohort: Source) -> None:
     engine = store.engine
-    with cohort.placed_on(engine, cohort.columns) as relation:
-        columns = as_first_recorded(store, WarehouseSource(engine, relation, cohort.columns))
-        units = engine.snapshot(f"select {columns} from {relation} as t")
-    with engine.dropping(units), _assigned(store, record.design, model, units, None) as wave:
-        store.create(record, model, wave)
+    with ExitStack() as tables:
+        with cohort.placed_on(engine, cohort.columns) as relation:
+            columns = as_first_recorded(store, WarehouseSource(engine, relation, cohort.columns))
+            units = _held(tables, engine, f"select {columns} from {relation} as t")
+        store.create(record, model, _assigned(tables, store, record.design, model, units, None))
 
 
 def store_next_wave(store: Store, record: Record, model: Scorer | None, cohort: Source) -> int:
@@ -31,29 +32,38 @@ def store_next_wave(store: Store, record: Record, model: Scorer | None, cohort: 
     with_roles(cohort, design.assignment, WarehouseSource(engine, enrolled, list(types)))
     recorded = {name: native for name, native in types.items() if name not in added}
     unit = engine.quote(design.unit)
-    with cohort.placed_on(engine, cohort.named(*recorded)) as relation:
-        source = WarehouseSource(engine, relation, cohort.columns)
-        columns = as_recorded(store, source, recorded, ids=(design.unit, design.cluster))
-        # next_wave would find the new units too, but only after all had been scored.
-        units = engine.snapshot(
-            f"select * from (select {columns} from {relation} as t) as c "
-            f"where not exists (select 1 from {enrolled} as e where e.{unit} = c.{unit})"
-        )
-    with engine.dropping(units):
+    with ExitStack() as tables:
+        with cohort.placed_on(engine, cohort.named(*recorded)) as relation:
+            source = WarehouseSource(engine, relation, cohort.columns)
+            columns = as_recorded(store, source, recorded, ids=(design.unit, design.cluster))
+            # next_wave would find the new units too, but only after all had been scored.
+            new = (
+                f"select * from (select {columns} from {relation} as t) as c "
+                f"where not exists (select 1 from {enrolled} as e where e.{unit} = c.{unit})"
+            )
+            units = _held(tables, engine, new)
         if engine.query(f"select 1 as found from {units} limit 1").is_empty():
             return 0
-        with _assigned(store, design, model, units, enrolled) as wave:
-            return store.append(record.table, wave)
+        return store.append(record.table, _assigned(tables, store, design, model, units, enrolled))
+
+
+def _held(tables: ExitStack, engine: Engine, sql: str) -> str:
+    return tables.enter_context(engine.dropping(engine.snapshot(sql)))
 
 
 def _assigned(
-    store: Store, design: Design, model: Scorer | None, units: str, enrolled: str | None
-) -> AbstractContextManager[str]:
+    tables: ExitStack,
+    store: Store,
+    design: Design,
+    model: Scorer | None,
+    units: str,
+    enrolled: str | None,
+) -> str:
     engine = store.engine
     source = WarehouseSource(engine, units, list(store.column_types(units)))
     with _prepared(source, design, model, enrolled) as (scored, formed):
         sql = engine.render("next_wave", scored, enrolled, **design.assignment, formed=formed)
-        return engine.dropping(engine.snapshot(sql))
+        return _held(tables, engine, sql)
 
 
 @contextmanager

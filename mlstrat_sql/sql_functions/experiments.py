@@ -12,7 +12,7 @@ from mlstrat_sql.engines.duckdb import DuckDB
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.experiments.catalog import Catalog
 from mlstrat_sql.experiments.tables import NamedSource
-from mlstrat_sql.sql_functions.models import called_from_sql, register_functions
+from mlstrat_sql.sql_functions.registry import called_from_sql, register_functions
 
 # The functions work on a cursor, which would see neither temporary tables nor uncommitted rows.
 # So a table reaches them as a value, with the type that Arrow alone would not keep.

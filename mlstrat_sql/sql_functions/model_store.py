@@ -10,6 +10,7 @@ import threading
 
 import duckdb
 
+from mlstrat_sql.engines.duckdb import DuckDB
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.learning.model import Model
 
@@ -36,7 +37,7 @@ class ModelStore:
 
     @classmethod
     def of(cls, connection: duckdb.DuckDBPyConnection) -> "ModelStore":
-        return cls(connection, connection.execute("SELECT current_database()").fetchall()[0][0])
+        return cls(connection, DuckDB(connection).query("SELECT current_database()").item())
 
     def require_writable(self, name: object) -> None:
         if not isinstance(name, str) or not name:

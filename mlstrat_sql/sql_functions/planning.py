@@ -18,7 +18,7 @@ from mlstrat_sql.operations.compare_designs import compare_designs
 from mlstrat_sql.operations.power import RESULT as POWER
 from mlstrat_sql.operations.power import power
 from mlstrat_sql.sql.render import render
-from mlstrat_sql.sql_functions.models import called_from_sql, listed_rows, register_functions
+from mlstrat_sql.sql_functions.registry import called_from_sql, listed_rows, register_functions
 
 Operation = Callable[..., pl.DataFrame]
 

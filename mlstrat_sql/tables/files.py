@@ -14,7 +14,7 @@ from zipfile import BadZipFile
 
 import polars as pl
 
-from mlstrat_sql.errors import InputError, without_passwords
+from mlstrat_sql.errors import InputError
 from mlstrat_sql.files import delimited, excel, format_of
 from mlstrat_sql.files.reading import Column, Reading, is_among, option
 from mlstrat_sql.tables.frames import PolarsSource
@@ -156,9 +156,8 @@ class FileSource(PolarsSource):
 
 def _columns(path: Path, reading: Reading) -> list[Column]:
     if not os.path.isfile(path):  # noqa: PTH113  (Path raises for a name that is too long)
-        name = without_passwords(str(path))
         raise InputError(
-            f"There is no file {name}. For a table in a warehouse, give warehouse.table(name)."
+            f"There is no file {path}. For a table in a warehouse, give warehouse.table(name)."
         )
     file_format = format_of(path)
     try:

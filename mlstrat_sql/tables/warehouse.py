@@ -1,14 +1,14 @@
 """Tables that live in a warehouse, where the work on them runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 import polars as pl
 
 from mlstrat_sql.engines import Engine, engine_of
-from mlstrat_sql.engines.duckdb import DuckDB, DuckDBRelation
+from mlstrat_sql.engines.duckdb import DuckDBRelation
 from mlstrat_sql.tables.source import Source
 
 if TYPE_CHECKING:
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 class WarehouseSource(Source):
     """The rows of `relation`, SQL that can follow FROM on `engine`."""
+
+    _table: object = None  # An earlier result is dropped once nobody holds it.
 
     def __init__(self, engine: Engine, relation: str, columns: Sequence[str]) -> None:
         super().__init__(columns)
@@ -27,12 +29,19 @@ class WarehouseSource(Source):
         import ibis
 
         engine = engine_of(ibis.get_backend(table))
-        return cls(engine, engine.relation(table), table.columns)
+        return cls._holding(table, engine, engine.relation(table))
 
     @classmethod
     def of_duckdb(cls, rows: duckdb.DuckDBPyRelation) -> Self:
         engine = DuckDBRelation(rows)
-        return cls(engine, engine.view, rows.columns)
+        return cls._holding(rows, engine, engine.view)
+
+    @classmethod
+    def _holding(cls, table: Any, engine: Engine, relation: str) -> Self:
+        engine.tidy(named_in=relation)
+        source = cls(engine, relation, table.columns)
+        source._table = table
+        return source
 
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
         return self.engine.query(self._select(columns))
@@ -56,7 +65,7 @@ class WarehouseSource(Source):
         self, columns: Sequence[str], model: "Model | None", arguments: Mapping[str, object]
     ) -> Any:
         with self.scored(model) as cohort:
-            return self._kept(self.engine.render("assign", cohort, **arguments))
+            return self.engine.result(self.engine.render("assign", cohort, **arguments))
 
     def extend(
         self,
@@ -68,7 +77,7 @@ class WarehouseSource(Source):
         **arguments: object,
     ) -> Any:
         with other.placed_on(self.engine, other_columns) as second:
-            return self._kept(self.engine.render(macro, self.relation, second, **arguments))
+            return self.engine.result(self.engine.render(macro, self.relation, second, **arguments))
 
     @contextmanager
     def scored(self, model: "Model | None") -> Iterator[str]:
@@ -82,23 +91,20 @@ class WarehouseSource(Source):
 
     @contextmanager
     def placed_on(self, engine: Engine, columns: Sequence[str]) -> Iterator[str]:
-        with ExitStack() as stack:
-            if isinstance(self.engine, DuckDBRelation):
-                stack.enter_context(self.engine.viewed())
-            if self._is_visible_from(engine):
+        if self.is_visible_from(engine):
+            with self._viewed():
                 yield self.relation
-            else:
-                yield stack.enter_context(super().placed_on(engine, columns))
+        else:
+            with super().placed_on(engine, columns) as copy:
+                yield copy
 
-    def _is_visible_from(self, engine: Engine) -> bool:
+    def is_visible_from(self, engine: Engine) -> bool:
         own = self.engine
         if isinstance(own, DuckDBRelation):
             find = f"FROM duckdb_views() WHERE view_name = '{own.view}'"
-            return engine.dialect == "duckdb" and engine.query(find).height > 0
-        if isinstance(own, DuckDB):
-            return isinstance(engine, DuckDB) and engine.connection is own.connection
-        return engine.dialect == own.dialect and engine.backend is own.backend
+            with own.viewed():
+                return engine.dialect == "duckdb" and engine.query(find).height > 0
+        return engine.shared is own.shared
 
-    def _kept(self, sql: str) -> Any:
-        """A lazy result would change with its input, and so could deal new arms."""
-        return self.engine.snapshot_table(self.engine.snapshot(sql))
+    def _viewed(self) -> AbstractContextManager[None]:
+        return self.engine.viewed() if isinstance(self.engine, DuckDBRelation) else nullcontext()

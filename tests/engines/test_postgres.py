@@ -78,3 +78,12 @@ def test_uuids_and_enums(warehouse):
 
 def test_arrays_can_be_read(warehouse):
     assert warehouse.sql("select array[1, 2] as a, array['x'] as b").row(0) == ([1, 2], ["x"])
+
+
+@pytest.mark.parametrize(("width", "cause"), [(1598, "at most 16"), (1016, "row is too big")])
+def test_too_many_columns_are_refused(warehouse, width, cause):
+    kind = "float8" if width < 1500 else "bool"
+    columns = ", ".join(f"1::{kind} as x{number}" for number in range(width))
+    warehouse.sql(f"create table wide as select generate_series(1, 8) as id, {columns}")
+    with pytest.raises(mls.InputError, match=f"too large for PostgreSQL: .*{cause}"):
+        mls.assign(warehouse.table("wide"), unit="id", seed=1, score=None)

@@ -5,7 +5,7 @@ import pytest
 from servers import create_table
 
 import mlstrat_sql as mls
-from mlstrat_sql.sql.steps import split_steps, with_steps
+from mlstrat_sql.sql.render import evaluate
 
 pytestmark = pytest.mark.xdist_group("spark")
 
@@ -54,11 +54,11 @@ def test_scores_come_from_the_executors_and_no_rank_has_one_partition(spark_back
 
 def test_steps_are_split_outside_text_and_names():
     body = "select ')\\'' as `a(`, (1) from t"
-    steps, final = split_steps(
-        f"with one as /* materialized */ ({body}),\ntwo as (select 2)\nselect * from one"
-    )
-    assert steps == [("one", True, body), ("two", False, "select 2")]
-    assert (
-        with_steps({name: text for name, _, text in steps}, final)
-        == f"with one as ({body}) {final}"
-    )
+    query = f"with one as /* materialized */ ({body}),\ntwo as (select 2)\nselect (1) from one"
+    steps, final = evaluate("spark_split_steps", query, re)
+    assert [tuple(step.values()) for step in steps] == [
+        ("one", True, body),
+        ("two", False, "select 2"),
+    ]
+    definitions = {step["name"]: step["body"] for step in steps}
+    assert evaluate("spark_with_steps", definitions, final, re) == f"with one as ({body})\n{final}"

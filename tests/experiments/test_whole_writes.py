@@ -163,6 +163,7 @@ def test_spark_shows_nothing_of_a_writer_that_stops_or_comes_second(spark_backen
     with just_before("alter table .*experiments", sys.exit), pytest.raises(SystemExit):
         warehouse.design("a", cohort=cohort(4), unit="id")
     assert warehouse.experiments().is_empty()
+    assert warehouse.sql("show tables in mlstrat like 'assignments*'").is_empty()
 
     first = partial(warehouse.design, "a", cohort=cohort(8), unit="id")
     with just_before("alter table", first), pytest.raises(mls.InputError, match="Run it again"):

@@ -49,7 +49,7 @@ class Store(ABC):
         self.engine = engine
 
     @abstractmethod
-    def writing(self) -> AbstractContextManager[None]:
+    def writing(self) -> AbstractContextManager[Any]:
         """Surrounds a write, and the reads that it depends on."""
 
     @abstractmethod
@@ -64,7 +64,7 @@ class Store(ABC):
         return f"{self._schema()}.{self.engine.quote(table)}"
 
     def ibis_table(self, table: str) -> Any:
-        return self.engine.backend.table(table, database="mlstrat")
+        return self.engine.table(table, "mlstrat")
 
     def named_model(self, name: str) -> Model:
         raise InputError("Only DuckDB has named models. Give a Model as score.")
@@ -93,8 +93,9 @@ class Store(ABC):
             )
         return Record(name, rows["assignments"].item(), Design.from_json(rows["design"].item()))
 
-    def model_bytes(self, record: Record) -> bytes:
-        return bytes(self.engine.query(f"select model {self._from_row_of(record)}").item())
+    def model_bytes(self, record: Record) -> Any:
+        """As it is stored, for the loader to judge."""
+        return self.engine.query(f"select model {self._from_row_of(record)}").item()
 
     def assignments(self, table: str) -> str:
         """A relation of the assignments so far. A wave that is added later does not show in it."""

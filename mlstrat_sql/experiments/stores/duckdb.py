@@ -1,8 +1,9 @@
 """Experiments in a DuckDB database."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import duckdb
@@ -28,26 +29,17 @@ class DuckDBStore(Store):
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        query = self.engine.query
-        if query(
-            "FROM duckdb_databases() WHERE database_name = current_database() AND readonly"
-        ).height:
-            raise InputError(f"The database {self._database()} is read-only. Open it for writing.")
-        if self.in_transaction():
-            raise InputError(OPEN_TRANSACTION)
-        with _ONE_WRITE_AT_A_TIME:
-            try:
-                query("BEGIN")
+        """Only the writes themselves are a transaction, which holds on to what it drops."""
+        with self.engine.shared.lock:
+            read_only = "database_name = current_database() AND readonly"
+            if self.engine.query(f"FROM duckdb_databases() WHERE {read_only}").height:
+                raise InputError(
+                    f"The database {self._database()} is read-only. Open it for writing."
+                )
+            if self.engine.in_transaction():
+                raise InputError(OPEN_TRANSACTION)
+            with _ONE_WRITE_AT_A_TIME:
                 yield
-                query("COMMIT")
-            except BaseException:
-                with suppress(duckdb.TransactionException):  # A failed commit has already ended it.
-                    self.engine.connection.rollback()
-                raise
-
-    def in_transaction(self) -> bool:
-        """Outside a transaction, each statement has an id of its own."""
-        return len({self.engine.query("SELECT txid_current()").item() for _ in range(2)}) == 1
 
     def column_types(self, relation: str) -> dict[str, str]:
         columns = self.engine.query(f"DESCRIBE SELECT * FROM {relation}")
@@ -61,18 +53,26 @@ class DuckDBStore(Store):
         )
 
     def ibis_table(self, table: str) -> Any:
-        return self.engine.backend.table(table, database=(self._database(), "mlstrat"))
+        return self.engine.table(table, (self._database(), "mlstrat"))
 
     def named_model(self, name: str) -> Model:
         return load_model(self.engine.connection, name)
 
     def create(self, record: Record, model: Scorer | None, wave: str) -> None:
-        super().create(record, model, wave)
-        self._update_lookup()
+        self._change_catalog(partial(super().create, record, model, wave))
+
+    def append(self, table: str, wave: str) -> int:
+        return self.engine.atomically(partial(super().append, table, wave))
 
     def drop(self, record: Record) -> None:
-        super().drop(record)
-        self._update_lookup()
+        self._change_catalog(partial(super().drop, record))
+
+    def _change_catalog(self, change: Callable[[], None]) -> None:
+        def with_lookup() -> None:
+            change()
+            self._update_lookup()
+
+        self.engine.atomically(with_lookup)
 
     def _update_lookup(self) -> None:
         rows = self.rows().sort("name").iter_rows(named=True)

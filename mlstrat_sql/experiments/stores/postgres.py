@@ -20,17 +20,17 @@ class PostgresStore(Store):
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        connection = self.engine.connection
-        if connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
-            raise InputError(OPEN_TRANSACTION)
-        with connection.transaction():
-            # At a stricter level, a writer that had waited would not see what it waited for.
-            connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-            self.engine.query(f"SELECT 1 AS locked FROM pg_advisory_xact_lock({LOCK})")
-            yield
+        with self.engine.shared.lock:
+            if self.engine.in_transaction():
+                raise InputError(OPEN_TRANSACTION)
+            with self.engine.transaction():
+                # At a stricter level, a writer that had waited would not see what it waited for.
+                self.engine.connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                self.engine.query(f"SELECT 1 AS locked FROM pg_advisory_xact_lock({LOCK})")
+                yield
 
     def column_types(self, relation: str) -> dict[str, str]:
-        with self.engine.connection.transaction(), self.engine.connection.cursor() as cursor:
+        with self.engine.transaction(), self.engine.connection.cursor() as cursor:
             cursor.execute(f"SELECT * FROM {relation} AS t LIMIT 0")
             result = cursor.pgresult
             assert result is not None

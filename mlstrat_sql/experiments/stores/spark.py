@@ -6,12 +6,13 @@ so is each row of mlstrat.experiments, so of two writers that race only one can 
 """
 
 import hashlib
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any
 
 import polars as pl
 from pyspark.errors import AnalysisException, ArithmeticException
 
+from mlstrat_sql.designs.arm_models import Scorer
 from mlstrat_sql.engines.base import unique_name
 from mlstrat_sql.engines.spark import Spark
 from mlstrat_sql.errors import InputError
@@ -24,12 +25,13 @@ class SparkStore(Store):
     missing_table_errors = (AnalysisException,)
     cast_errors = (ArithmeticException,)
 
-    def writing(self) -> AbstractContextManager[None]:
-        return nullcontext()
+    def writing(self) -> AbstractContextManager[Any]:
+        return self.engine.shared.lock
 
     def column_types(self, relation: str) -> dict[str, str]:
-        described = self.engine.session.sql(f"describe query select * from {relation} as t")
-        return {column.col_name: column.data_type for column in described.collect()}
+        described = f"describe query select * from {relation} as t"
+        columns = self.engine.cancellable(lambda: self.engine.session.sql(described).collect())
+        return {column.col_name: column.data_type for column in columns}
 
     def has_catalog(self) -> bool:
         return bool(self.engine.session.catalog.tableExists("mlstrat.experiments"))
@@ -46,6 +48,14 @@ class SparkStore(Store):
     def ibis_table(self, table: str) -> Any:
         self._refresh(table)
         return super().ibis_table(table)
+
+    def create(self, record: Record, model: Scorer | None, wave: str) -> None:
+        try:
+            super().create(record, model, wave)
+        except BaseException:
+            if record.table not in self.rows()["assignments"]:
+                self.engine.query(f"drop table if exists {self.qualified(record.table)}")
+            raise
 
     def _refresh(self, table: str) -> None:
         """A session remembers a table's files, and another may have added some."""
@@ -71,11 +81,7 @@ class SparkStore(Store):
         self._add_partition(table, f"wave = {number}", rows)
 
     def _add_row(self, record: Record, row: str) -> None:
-        try:
-            self._add_partition("experiments", _partition_of(record), f"select * from {row}")
-        except InputError:
-            self.engine.query(f"drop table {self.qualified(record.table)}")
-            raise
+        self._add_partition("experiments", _partition_of(record), f"select * from {row}")
 
     def _remove_row(self, record: Record) -> None:
         catalog = self.qualified("experiments")
@@ -86,17 +92,28 @@ class SparkStore(Store):
         details = self.engine.query(f"describe table extended {target}")
         # The details follow the columns, one of which may be called Location too.
         location = details.filter(pl.col("col_name") == "Location")["data_type"][-1]
-        folder = self.engine.literal(f"{location}/{unique_name('part')}")
-        self.engine.query(f"insert overwrite directory {folder} using parquet {rows}")
+        path = f"{location}/{unique_name('part')}"
+        folder = self.engine.literal(path)
+        try:
+            self.engine.query(f"insert overwrite directory {folder} using parquet {rows}")
+        except BaseException:
+            self._delete(path)
+            raise
         try:
             self.engine.query(f"alter table {target} add partition ({partition}) location {folder}")
         except AnalysisException as error:
             if error.getCondition() != "PARTITIONS_ALREADY_EXIST":
                 raise
+            self._delete(path)
             raise InputError(
                 "Another process wrote to this experiment at the same time, so this call stored "
                 "nothing. Run it again."
             ) from None
+
+    def _delete(self, folder: str) -> None:
+        context = self.engine.session.sparkContext
+        path = context._jvm.org.apache.hadoop.fs.Path(folder)
+        path.getFileSystem(context._jsc.hadoopConfiguration()).delete(path, True)
 
 
 def _partition_of(record: Record) -> str:
