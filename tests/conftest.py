@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,6 +13,12 @@ os.environ["DO_NOT_TRACK"] = "1"
 pytest_plugins = ["servers"]
 
 ROOT = Path(__file__).parents[1]
+
+
+def pytest_collection_finish():
+    """The libraries' objects live to the end, so spare the collector from scanning them."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

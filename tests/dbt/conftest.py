@@ -6,16 +6,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import duckdb
 import pytest
 from dbt.adapters.duckdb import DuckDBConnectionManager
 from dbt.cli.main import dbtRunner
-from servers import ENGINES, create_table
+from dbt_common.tests import enable_test_caching
+from servers import ENGINES
 
 import mlstrat_sql as mls
+from mlstrat_sql.engines.duckdb import DuckDB
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "dbt_shop"
 SCHEMA = "checkout"
+
+enable_test_caching()  # Each text of Jinja is parsed once, instead of once in every project.
 
 
 class Project:
@@ -47,7 +52,10 @@ class Project:
 
     def problems(self, *arguments):
         """Run dbt. The message of each node that did not succeed, by name."""
-        outcome = dbtRunner().invoke([*arguments, "--target", self.engine, "--quiet"])
+        flags = ["--target", self.engine, "--quiet"]
+        if "parse" not in arguments:
+            flags.append("--no-write-json")  # The manifest is large, and only parse is run for it.
+        outcome = dbtRunner().invoke([*arguments, *flags])
         DuckDBConnectionManager.close_all_connections()
         if outcome.exception:
             return {"project": str(outcome.exception)}
@@ -58,25 +66,28 @@ class Project:
         assert self.problems(*arguments) == {}
 
     @contextmanager
-    def warehouse(self):
-        with mls.connect(self._target) as warehouse:
-            yield warehouse
+    def _connected(self):
+        if self.engine == "duckdb":  # mls.connect would define every macro, for each query.
+            with duckdb.connect(self._target) as connection:
+                yield DuckDB(connection)
+        else:
+            with mls.connect(self._target) as warehouse:
+                yield warehouse.engine
 
     def sql(self, query):
-        with self.warehouse() as warehouse:
-            return warehouse.engine.query(query)
+        with self._connected() as engine:
+            return engine.query(query)
 
     def read(self, name):
         return self.sql(f"select * from {SCHEMA}.{name}")
 
     def load(self, **frames):
-        self.sql(f"create schema if not exists {SCHEMA}")
-        with self.warehouse() as warehouse:
+        with self._connected() as engine:
+            engine.query(f"create schema if not exists {SCHEMA}")
             for name, frame in frames.items():
-                create_table(warehouse, "loading", frame)
-                warehouse.engine.query(f"drop table if exists {SCHEMA}.{name}")
-                warehouse.engine.query(f"create table {SCHEMA}.{name} as select * from loading")
-                warehouse.engine.query("drop table loading")
+                engine.query(f"drop table if exists {SCHEMA}.{name}")
+                with engine.dropping(engine.upload(frame)) as rows:
+                    engine.query(f"create table {SCHEMA}.{name} as select * from {rows}")
 
     def tables(self):
         if self.engine == "spark":
