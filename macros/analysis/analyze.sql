@@ -16,8 +16,11 @@
 {% set totals = mlstrat.unit_totals(study, false) %}
 {% set measures = mlstrat.measures(study, totals) %}
 {% set units = 'linearised' if study.is_linearised else 'compared' %}
+{% set is_cuped = study.sources | length > 0 and options.method != 'lin' %}
+{% set from_moments = is_cuped and mlstrat.fits_from_moments(study) %}
+{% set is_adjusted = study.sources | length > 0 or mlstrat.has_predictions(learned) or study.is_linearised %}
 with {{ mlstrat.experiment_steps(data, study, totals.summed) }},
-{{ mlstrat.block_weight_steps() }},
+{{ mlstrat.shape_steps() }},
 {% if study.is_linearised %}
 {{ mlstrat.weighted_step('weighted', 'compared') }},
 {{ mlstrat.linearise_steps(study, totals, 'weighted', ['comparison', 'treated']) }},
@@ -26,13 +29,17 @@ with {{ mlstrat.experiment_steps(data, study, totals.summed) }},
 {{ mlstrat.prediction_steps(units, study, totals.carried, options.estimand) }},
 {% elif options.method == 'lin' %}
 {{ mlstrat.lin_steps(units, study, totals.carried, options.estimand) }},
-{% elif study.sources | length > 0 %}
-{{ mlstrat.cuped_steps(units, study, totals.carried, options.estimand) }},
+{% elif is_cuped %}
+{{ mlstrat.cuped_steps(units, study, totals.carried, options.estimand, from_moments) }},
 {% else %}
 {{ mlstrat.unadjusted_steps(units, study, totals.carried) }},
 {% endif %}
 {{ mlstrat.measure_steps(study, measures, options.estimand) }},
-{{ mlstrat.blocked_difference_steps(study, mlstrat.measure_numbers(study, measures), options) }},
+{{ mlstrat.moment_steps('unit_moments' if from_moments else 'shape_moments', study, mlstrat.measure_numbers(study, measures), is_adjusted) }},
+{% if from_moments %}
+{{ mlstrat.routed_moments_step() }},
+{% endif %}
+{{ mlstrat.blocked_difference_steps(study, options) }},
 {% if options.estimand == 'population' or readouts.has_segments %}
 {{ mlstrat.stretch_steps(units, study, totals) }},
 {% endif %}

@@ -72,7 +72,7 @@ from {{ metrics if options.correction is none else mlstrat.with_correction(metri
 join questions as q on q.comparison = e.comparison
 left join lifts on lifts.comparison = e.comparison and lifts.metric = e.metric
 {% if options.estimand == 'population' %}
-join stretches on stretches.comparison = e.comparison and stretches.metric = e.metric
+left join stretches on stretches.comparison = e.comparison and stretches.metric = e.metric
 {% endif %}
 {% if readouts.has_subsets %}
 join part_sums as treated on treated.comparison = e.comparison and treated.treated = 1

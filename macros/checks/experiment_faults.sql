@@ -8,7 +8,8 @@
     {% endif %}
     {% do faults.append(mlstrat.arms_fault(study)) %}
     {% if study.block is not none %}
-        {% do faults.append(mlstrat.broken_block_fault(study)) %}
+        {% set with_control = '(select count(*) from block_arms where n0 > 0 and arm_number = (select min(arm_number) from arm_pairs))' %}
+        {% do faults.append(mlstrat.broken_block_fault(study.block, 'block_arms where n1 = 0 or n0 = 0', with_control ~ ' + count(distinct case when n0 = 0 then block end)')) %}
     {% endif %}
     {# A stored experiment takes its covariates from the cohort. #}
     {% if study.missing != 'error' and (study.covariates + study.readouts.by) | length > 0 and study.arm != mlstrat.stored_arm() %}
@@ -61,21 +62,21 @@
     {% set name = mlstrat.arm_name(study.arm) %}
     select
         case
-            when count(*) > 100 then {{ mlstrat.literal(name ~ ' has ') }} || {{ mlstrat.with_commas('count(*)') }} || ' labels, and the limit is 100 arms. Set arm to the column that holds the arms.'
+            when count(*) > {{ mlstrat.most_arms() }} then {{ mlstrat.literal(name ~ ' has ') }} || {{ mlstrat.with_commas('count(*)') }} || ' labels, and the limit is {{ mlstrat.most_arms() }} arms. Set arm to the column that holds the arms.'
             when not bool_or(is_control) then {{ mlstrat.literal('No row has the control, ' ~ study.control ~ ', in ' ~ name ~ '. Set control to one of its labels, such as ') }} || min(arm) || ' or ' || max(arm) || '.'
             else {{ mlstrat.literal(name ~ ' holds only the control, ' ~ study.control ~ '. Include the rows of the other arms.') }}
         end as message
     from arms
-    having count(*) not between 2 and 100 or not bool_or(is_control)
+    having count(*) not between 2 and {{ mlstrat.most_arms() }} or not bool_or(is_control)
 {%- endmacro %}
 
-{% macro broken_block_fault(study) %}
+{# `broken` can follow FROM, and has each `block` that lacks an arm. `blocks` counts them all. #}
+{% macro broken_block_fault(name, broken, blocks) %}
     select
-        'An arm is missing from ' || {{ mlstrat.with_commas('count(*)') }} || ' of ' || {{ mlstrat.with_commas('(select count(*) from block_sizes)') }}
-            || {{ mlstrat.literal(' blocks (for example ' ~ study.block ~ ' ') }} || min({{ mlstrat.text('block') }})
+        'An arm is missing from ' || {{ mlstrat.with_commas('count(distinct block)') }} || ' of ' || {{ mlstrat.with_commas(blocks) }}
+            || {{ mlstrat.literal(' blocks (for example ' ~ name ~ ' ') }} || min({{ mlstrat.text('block') }})
             || '). Rows were probably lost: keep every assigned unit, and left join the outcomes to them.' as message
-    from block_sizes
-    where arms < (select count(*) from arms)
+    from {{ broken }}
     having count(*) > 0
 {%- endmacro %}
 

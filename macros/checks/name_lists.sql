@@ -18,3 +18,11 @@
     {% endfor %}
     {{ return(names) }}
 {% endmacro %}
+
+{% macro without_repeats(items) %}
+    {% set kept = [] %}
+    {% for item in items %}
+        {% if items.index(item) == loop.index0 %}{% do kept.append(item) %}{% endif %}
+    {% endfor %}
+    {{ return(kept) }}
+{% endmacro %}

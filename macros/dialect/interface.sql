@@ -29,6 +29,11 @@
 {% macro as_inlined() %}{{ return(adapter.dispatch('as_inlined', 'mlstrat')()) }}{% endmacro %}
 {% macro default__as_inlined() %}as not materialized{% endmacro %}
 
+{# A join, up to its ON, from many rows to a `step` that has a match for each, and at most a row for
+   each arm of each comparison. #}
+{% macro look_up(step, alias) %}{{ return(adapter.dispatch('look_up', 'mlstrat')(step, alias)) }}{% endmacro %}
+{% macro default__look_up(step, alias) %}join {{ step }} as {{ alias }}{% endmacro %}
+
 {# The step `name`: the rows of `source` with `place`, their rank from 0 by the `keys`. #}
 {% macro rank_step(name, source, keys) %}{{ return(adapter.dispatch('rank_step', 'mlstrat')(name, source, keys)) }}{% endmacro %}
 {% macro default__rank_step(name, source, keys) %}

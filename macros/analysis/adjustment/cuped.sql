@@ -3,10 +3,12 @@
    has, for each comparison and metric, what the fit cost.
 
    The slopes minimise the design's own variance, so they learn nothing from the differences
-   between blocks that blocking has already removed. #}
-{% macro cuped_steps(source, study, carried, estimand) %}
-{% set columns = study.predictors + study.outcomes %}
-{% set score_only = study.covariates | length == 0 %}
+   between blocks that blocking has already removed.
+
+   The `route` is `by_unit` unless the same result can be had for less: `from_moments`, which leaves
+   `adjusted` empty, or because there is only the score to take out. #}
+{% macro cuped_steps(source, study, carried, estimand, from_moments) %}
+{% set only_scored = study.covariates | length == 0 and not from_moments %}
 {{ mlstrat.score_steps(source, study, ['y'], 'comparison, treated', '(select blocks from totals) > 1') }},
 {# The score is a covariate only in a single block: within blocks its slope would be noise.
 
@@ -20,6 +22,20 @@ fit_plan {{ mlstrat.as_materialized() }} (
     from comparisons
     cross join totals
 ),
+{# A unit's weight in the fit, by its arm. A small block's treated units stand for its difference. #}
+fit_shapes {{ mlstrat.as_materialized() }} (
+    select
+        {% for n in ['n1', 'n0'] %}
+        case
+            when is_small then {{ 'between_weight / n1' if loop.first else '0' }}
+            when pools_arms then share * share * (1 / n1 + 1 / n0) / (n1 + n0 - 2)
+            else share * share / ({{ n }} * ({{ n }} - 1))
+        end as {{ n }}_weight,
+        {% endfor %}
+        shapes.*
+    from shapes
+    join fit_plan on fit_plan.comparison = shapes.comparison
+),
 fit_rows {{ mlstrat.as_inlined() }} (
     select
         {% for column in study.predictors %}
@@ -30,70 +46,32 @@ fit_rows {{ mlstrat.as_inlined() }} (
         {% endfor %}
         scored.comparison, {{ carried }}
     from scored
-    join fit_plan on fit_plan.comparison = scored.comparison{{ ' and uses_score = 1' if score_only else '' }}
+    {% if study.score is not none %}
+    {{ mlstrat.look_up('fit_plan', 'fit_plan') }} on fit_plan.comparison = scored.comparison
+    {% endif %}
 ),
-cell_means {{ mlstrat.as_materialized() }} (
-    select
-        {% for column in columns %}
-        avg({{ 'r_' if column in study.outcomes else '' }}{{ column }}) as {{ column }},
-        {% endfor %}
-        comparison, treated, block
-    from fit_rows
-    group by comparison, treated, block
+{% if from_moments %}
+{{ mlstrat.moment_fit_steps(study, estimand) }},
+{{ mlstrat.deviation_steps(study, mlstrat.as_inlined()) }},
+{% else %}
+{% set columns = [] %}
+{% for y in study.outcomes %}{% do columns.append(mlstrat.scored_outcome(study, y)) %}{% endfor %}
+route {{ mlstrat.as_materialized() }} (
+    select {{ 'max(uses_score) = 1 as by_unit from fit_plan' if only_scored else 'true as by_unit' }}
 ),
-cells {{ mlstrat.as_inlined() }} (
-    select c.*, b.share, b.n1, b.n0, b.is_small, b.between_weight, b.centre_weight, case when c.treated = 1 then b.n1 else b.n0 end as n
-    from cell_means as c
-    join block_weights as b on b.comparison = c.comparison and b.block = c.block
-),
-centres as (
-    select
-        {% for column in columns %}
-        sum((2 * treated - 1) * centre_weight * {{ column }}) as {{ column }},
-        {% endfor %}
-        comparison
-    from cells
-    group by comparison
-),
-{# A unit deviates from its cell's mean. A small block's difference deviates from the centre,
-   and its treated units stand for it. #}
-cell_offsets as (
-    select
-        {% for column in columns %}
-        case when c.is_small then c.treated * (control.{{ column }} + centres.{{ column }} - c.{{ column }}) else c.{{ column }} end as {{ column }}_offset,
-        {% endfor %}
-        case when c.is_small then 0 else 1 end as own_part,
-        case
-            when c.is_small then c.treated * c.between_weight / c.n
-            when p.pools_arms then c.share * c.share * (1 / c.n1 + 1 / c.n0) / (c.n1 + c.n0 - 2)
-            else c.share * c.share / (c.n * (c.n - 1))
-        end as weight,
-        case when c.is_small then c.n else c.n / (c.n - 1) end as leverage_scale,
-        (2 * c.treated - 1) * c.share / c.n as contrast,
-        c.comparison, c.treated, c.block
-    from cells as c
-    join fit_plan as p on p.comparison = c.comparison
-    join centres on centres.comparison = c.comparison
-    left join (select * from cells where is_small and treated = 0) as control on control.comparison = c.comparison and control.block = c.block
-),
-deviations {{ mlstrat.as_materialized() }} (
-    select
-        {% for column in columns %}
-        own_part * {{ 'r_' if column in study.outcomes else '' }}{{ column }} - {{ column }}_offset as d_{{ column }},
-        {% endfor %}
-        weight, leverage_scale, contrast, u.*
-    from fit_rows as u
-    join cell_offsets as c on c.comparison = u.comparison and c.treated = u.treated and c.block = u.block
-),
-{{ mlstrat.regression_steps(study, ['y']) }},
-{{ mlstrat.fit_notes_step(study, estimand) }},
+{{ mlstrat.cell_step('fit_cells', 'fit_rows where ' ~ mlstrat.by_unit(), study.predictors + columns, []) }},
+{{ mlstrat.deviation_steps(study, mlstrat.as_materialized()) }},
+{{ mlstrat.regression_steps(study, ['y'], false) }},
+{{ mlstrat.leverage_step(study, estimand) }},
+{% endif %}
+{{ mlstrat.fit_notes_step(study) }},
 {{ mlstrat.guard_step('fit_guard', [mlstrat.overfit_fault()]) }},
 {# A unit far out in a covariate bends the slope towards itself and hides its own residual. The
    default therefore takes the variance from leave-one-out residuals. #}
 leveraged as (
     select
         {% for fit in study.fits %}
-        least(0.99, weight * leverage_scale * {{ mlstrat.quadratic_form(fit, loop.index) if estimand == 'population' else '0' }}) as leverage_{{ loop.index }},
+        case when has_leverage_{{ loop.index }} then least(0.99, weight * leverage_scale * {{ mlstrat.quadratic_form(fit, loop.index) }}) else 0 end as leverage_{{ loop.index }},
         {% for outcome in mlstrat.fit_outcomes(fit, ['y']) %}
         {{ outcome }},
         r_{{ outcome }} - {{ mlstrat.fitted(fit, outcome, '', 'slope') }} as r_{{ outcome }},
@@ -102,7 +80,7 @@ leveraged as (
         {% endfor %}
         deviations.comparison, {{ carried }}
     from deviations
-    join slopes on slopes.comparison = deviations.comparison
+    {{ mlstrat.look_up('fits', 'fits') }} on fits.comparison = deviations.comparison
     where {{ mlstrat.passed('fit_guard') }}
 ),
 adjusted as (
@@ -115,7 +93,7 @@ adjusted as (
         {% endfor %}
         comparison, {{ carried }}
     from leveraged
-    {% if score_only %}
+    {% if only_scored %}
     union all
     select
         {% for outcome in study.outcomes %}
@@ -123,10 +101,40 @@ adjusted as (
         {% endfor %}
         scored.comparison, {{ carried }}
     from scored
-    join fit_plan on fit_plan.comparison = scored.comparison and uses_score = 0
+    where not {{ mlstrat.by_unit() }}
     {% endif %}
 )
 {%- endmacro %}
+
+{% macro by_unit() %}(select by_unit from route){% endmacro %}
+
+{# `fits`: the `slopes`, and whether a unit may have any leverage in each fit. None lies further from
+   its cell's mean than a column's range, nor a small block's difference than twice that. #}
+{% macro leverage_step(study, estimand) %}
+fits {{ mlstrat.as_materialized() }} (
+    select
+        {% for fit in study.fits %}
+        {% set f = loop.index %}
+        {% if estimand == 'sample' or study.is_linearised %}
+        {{ 'false' if estimand == 'sample' else 'true' }} as has_leverage_{{ f }},
+        {% else %}
+        {% set farthest %}0{% for x in fit.columns %} + sqrt(abs(inverse_{{ f }}_{{ loop.index }}_{{ loop.index }})) * coalesce({{ x }}_range / {{ x }}_sd, 0){% endfor %}{% endset %}
+        coalesce(heaviest * power({{ farthest }}, 2) >= {{ mlstrat.negligible() }}, true) as has_leverage_{{ f }},
+        {% endif %}
+        {% endfor %}
+        slopes.*
+    from slopes
+    join (
+        select comparison, max(case when is_small then 4 * between_weight else greatest(n1_weight * n1 / (n1 - 1), n0_weight * n0 / (n0 - 1)) end) as heaviest
+        from fit_shapes
+        group by comparison
+    ) as weights on weights.comparison = slopes.comparison
+    cross join predictor_scales
+)
+{%- endmacro %}
+
+{# The column of `fit_rows` that is fitted. Without blocks the score's step changes nothing. #}
+{% macro scored_outcome(study, y) %}{{ return(y if study.score is none or study.block is none else 'r_' ~ y) }}{% endmacro %}
 
 {# The same steps where there is nothing to adjust for. #}
 {% macro unadjusted_steps(source, study, carried) %}
@@ -146,22 +154,22 @@ adjusted as (
 {%- endmacro %}
 
 {# Fitted residuals are too small by (df - q) / df, and leave-one-out ones too large. #}
-{% macro fit_notes_step(study, estimand) %}
+{% macro fit_notes_step(study) %}
 {% set rows = [] %}
 {% for fit in study.fits %}
     {% set f = loop.index %}
     {% set used = mlstrat.columns_used(fit, f) %}
-    {% set cost = '(df + imbalance_' ~ f ~ ') / nullif(df ' ~ ('+ ' if estimand == 'population' else '- ') ~ used ~ ', 0)' %}
+    {% set cost = '(df + imbalance_' ~ f ~ ') / nullif(df + case when has_leverage_' ~ f ~ ' then 1 else -1 end * ' ~ used ~ ', 0)' %}
     {% for metric in fit.metrics %}
         {% do rows.append([metric | string, used, cost, mlstrat.left_out_note(fit, f, 'blocks')]) %}
     {% endfor %}
 {% endfor %}
 fit_notes {{ mlstrat.as_materialized() }} (
     select
-        slopes.comparison, df,
+        fits.comparison, df,
 {{ mlstrat.stack(['metric', 'columns_used', 'fit_cost', 'note'], rows) }}
-    from slopes
-    join comparisons on comparisons.comparison = slopes.comparison
+    from fits
+    join comparisons on comparisons.comparison = fits.comparison
 )
 {%- endmacro %}
 

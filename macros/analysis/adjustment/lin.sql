@@ -29,9 +29,9 @@ deviations {{ mlstrat.as_materialized() }} (
         {% endfor %}
         1 as weight, 1 / units as contrast, regression as comparison, arm_comparison, {{ carried }}
     from {{ source }} as u
-    join arm_means on regression = 2 * u.comparison + u.treated
+    {{ mlstrat.look_up('arm_means', 'arm_means') }} on regression = 2 * u.comparison + u.treated
 ),
-{{ mlstrat.regression_steps(study, ['y']) }},
+{{ mlstrat.regression_steps(study, ['y'], false) }},
 {% set rows = [] %}
 {% for fit in study.fits %}
     {% set f = loop.index %}
@@ -78,8 +78,8 @@ arm_residuals {{ mlstrat.as_materialized() }} (
         {% endfor %}
         deviations.comparison as regression, arm_comparison as comparison, {{ carried }}
     from deviations
-    join slopes on slopes.comparison = deviations.comparison
-    join blends on blended = arm_comparison
+    {{ mlstrat.look_up('slopes', 'slopes') }} on slopes.comparison = deviations.comparison
+    {{ mlstrat.look_up('blends', 'blends') }} on blended = arm_comparison
     where {{ mlstrat.passed('fit_guard') }}
 ),
 {# Scaled so, an arm's residuals have the robust variance of its prediction: HC2, or by default HC3. #}
@@ -102,7 +102,7 @@ adjusted as (
         {% endfor %}
         comparison, {{ carried }}
     from arm_residuals
-    join residual_scales on scaled = regression
+    {{ mlstrat.look_up('residual_scales', 'residual_scales') }} on scaled = regression
 )
 {%- endmacro %}
 

@@ -1,14 +1,15 @@
 {# Weighted least squares for every fit and comparison at once.
 
    Reads `deviations`: `weight`, `contrast` (a unit's weight in the effect), each predictor, and
-   the centred d_<predictor> and d_<outcome>. `prefixes` say which outcomes each metric has.
+   the centred d_<predictor> and d_<outcome>. With `from_moments` it reads `shape_products`, whose
+   rows are many units, with product_<a>_<b> for those. `prefixes` say which outcomes each metric has.
    Writes `slopes`, one row for each comparison. For fit f:
 
      slope_<predictor>_<outcome>
      inverse_f_i_j    the inverse of the cross-products, zero for a column that was left out
      tilt_f_i         that inverse times the differences between the arms
      imbalance_f      the squared Mahalanobis distance between the arms #}
-{% macro regression_steps(study, prefixes) %}
+{% macro regression_steps(study, prefixes, from_moments) %}
 {% set entries = [] %}
 {% set results = [] %}
 {% set widths = [] %}
@@ -28,8 +29,9 @@
         {% for column in fit.columns + outcomes %}
             {% set j = loop.index %}
             {# The same spelling on both sides of the diagonal lets the engine sum it once. #}
-            {% set product = row ~ ' * d_' ~ column if i <= j else column ~ ' * d_' ~ row %}
-            {% do entries.append([f | string, i | string, j | string, 'sum(weight * d_' ~ product ~ ')']) %}
+            {% set factors = [row, column] if i <= j else [column, row] %}
+            {% set product = 'product_' ~ factors | join('_') if from_moments else 'weight * d_' ~ factors | join(' * d_') %}
+            {% do entries.append([f | string, i | string, j | string, 'sum(' ~ product ~ ')']) %}
             {% if j >= i %}
                 {% do results.append({'name': 'slope_' ~ row ~ '_' ~ column if j > width else 'inverse_' ~ f ~ '_' ~ i ~ '_' ~ j, 'sign': '', 'f': f, 'i': i, 'j': j}) %}
             {% endif %}
@@ -42,7 +44,7 @@ sweep_0 {{ mlstrat.as_materialized() }} (
         comparison,
         1e-10 * sum(weight) as noise,
 {{ mlstrat.stack(['fit', 'i', 'j', 'entry'], entries) }}
-    from deviations
+    from {{ 'shape_products' if from_moments else 'deviations' }}
     group by comparison
 ),
 {# Gauss-Jordan in place. A fit with fewer than k columns has no pivot k. #}

@@ -39,7 +39,7 @@ scored {{ mlstrat.as_inlined() }} (
         u.*
     from {{ source }} as u
     {% if study.score is not none %}
-    join score_slopes on score_slopes.comparison = u.comparison
+    {{ mlstrat.look_up('score_slopes', 'score_slopes') }} on score_slopes.comparison = u.comparison
     {% endif %}
 )
 {%- endmacro %}

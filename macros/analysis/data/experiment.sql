@@ -7,63 +7,66 @@
 {% set clustered = study.cluster is not none %}
 {% set has_subsets = study.readouts.has_subsets %}
 {{ mlstrat.input_steps(data, study) }},
-cell_sizes {{ mlstrat.as_materialized() }} (
-    select block, arm, {{ 'count(distinct cluster_id)' if clustered else 'count(*)' }} as units, count(*) as people
-    from input
-    group by block, arm
-),
-block_sizes {{ mlstrat.as_materialized() }} (
-    select block, {{ mlstrat.double('sum(units)') }} as units, count(*) as arms
-    from cell_sizes
-    group by block
-),
 arms {{ mlstrat.as_materialized() }} (
     select
         arm,
         row_number() over (order by arm) as comparison,
         arm = {{ mlstrat.literal(study.control) }} as is_control,
-        cast(sum(people) as bigint) as people
-    from cell_sizes
+        count(*) as people
+    from input
     group by arm
+),
+arm_pairs {{ mlstrat.as_materialized() }} (
+    select own.comparison as arm_number, own.arm as treatment, side.arm as side, case when side.is_control then 0 else 1 end as treated
+    from arms as own
+    cross join arms as side
+    where not own.is_control and (side.is_control or side.arm = own.arm)
+        and own.comparison <= {{ mlstrat.most_arms() }} and side.comparison <= {{ mlstrat.most_arms() }}
+),
+block_arms {{ mlstrat.as_materialized() }} (
+    select
+        {% for side in ['1', '0'] %}
+        {{ mlstrat.double('count(distinct case when treated = ' ~ side ~ ' then cluster_id end)') if clustered else 'sum(' ~ mlstrat.double('treated' if loop.first else '1 - treated') ~ ')' }} as n{{ side }},
+        {% endfor %}
+        arm_number, block
+    from input
+    {{ mlstrat.look_up('arm_pairs', 'arm_pairs') }} on side = input.arm
+    group by arm_number, block
 ),
 {{ mlstrat.guard_step('guard', mlstrat.experiment_faults(study)) }},
 totals {{ mlstrat.as_materialized() }} (
-    select sum(units) as all_units, count(*) as blocks from block_sizes
+    select sum(n1) + max(n0) as all_units, max(blocks) as blocks
+    from (select sum(n1) as n1, sum(n0) as n0, count(*) as blocks from block_arms group by arm_number) as by_arm
+),
+{# With two arms this is empty, and costs its readers nothing. #}
+treated_in_block {{ mlstrat.as_materialized() }} (
+    select block, sum(n1) as all_treated from block_arms where (select count(*) from arms) > 2 group by block
 ),
 {{ mlstrat.member_steps(study) }},
 {% if has_subsets %}
 {{ mlstrat.subset_steps(study.readouts) }},
 {% endif %}
 questions {{ mlstrat.as_materialized() }} (
-    select {{ 'subsets.*, comparison as arm_number, comparison + 1000 * subset as ' if has_subsets else '' }}comparison, arm
+    select {{ 'subsets.*, comparison + 1000 * subset as ' if has_subsets else '' }}comparison, arms.comparison as arm_number, arm
     from arms{{ ' cross join subsets' if has_subsets else '' }}
     where not is_control and {{ mlstrat.passed('guard') }}
 ),
 sides {{ mlstrat.as_materialized() }} (
-    select q.comparison, {{ 'q.dimension, q.segment, ' if has_subsets else '' }}q.arm as treatment, side.arm as side, case when side.is_control then 0 else 1 end as treated
+    select q.comparison, {{ 'q.dimension, q.segment, ' if has_subsets else '' }}treatment, side, treated
     from questions as q
-    cross join arms as side
-    where side.is_control or side.arm = q.arm
+    join arm_pairs as p on p.arm_number = q.arm_number
 ),
-block_counts {{ mlstrat.as_materialized() }} (
-    select
-        q.comparison,
-        b.block,
-        b.units / totals.all_units as share,
-        b.units,
-        {{ mlstrat.double('treated.units') }} as n1,
-        {{ mlstrat.double('control.units') }} as n0
-    from block_sizes as b
+block_counts {{ mlstrat.as_inlined() }} (
+    select q.comparison, b.block, n1, n0, n0 + coalesce(all_treated, n1) as units, (n0 + coalesce(all_treated, n1)) / all_units as share
+    from block_arms as b
+    {{ mlstrat.look_up('questions', 'q') }} on q.arm_number = b.arm_number
+    left join treated_in_block as o on o.block = b.block
     cross join totals
-    join cell_sizes as treated on treated.block = b.block
-    join cell_sizes as control on control.block = b.block and control.arm = {{ mlstrat.literal(study.control) }}
-    join questions as q on q.arm = treated.arm
-    where {{ mlstrat.passed('guard') }}
 ),
 compared_members {{ mlstrat.as_inlined() }} (
     select {{ mlstrat.is_inside(study.readouts) if has_subsets else '1' }} as inside, members.*, comparison, treatment, treated
     from members
-    join sides on sides.side = members.arm
+    {{ mlstrat.look_up('sides', 'sides') }} on sides.side = members.arm
 ),
 compared {{ mlstrat.as_materialized() if clustered else mlstrat.as_inlined() }} (
     select
@@ -77,3 +80,5 @@ compared {{ mlstrat.as_materialized() if clustered else mlstrat.as_inlined() }} 
     {% endif %}
 )
 {%- endmacro %}
+
+{% macro most_arms() %}{{ return(100) }}{% endmacro %}

@@ -112,7 +112,7 @@ linearised {{ mlstrat.as_materialized() }} (
         weight / total_weight as even_share,
         u.comparison, u.treated, block, id
     from {{ source }} as u
-    join part_sums as s on {% for key in part %}{{ '' if loop.first else ' and ' }}s.{{ key }} = u.{{ key }}{% endfor %}
+    {{ mlstrat.look_up('part_sums', 's') }} on {% for key in part %}{{ '' if loop.first else ' and ' }}s.{{ key }} = u.{{ key }}{% endfor %}
 
 )
 {%- endmacro %}
@@ -122,6 +122,6 @@ linearised {{ mlstrat.as_materialized() }} (
 {{ name }} {{ mlstrat.as_inlined() }} (
     select c.*, b.share / case when c.treated = 1 then b.n1 else b.n0 end as weight
     from {{ source }} as c
-    join block_counts as b on b.comparison = c.comparison and b.block = c.block
+    left join block_counts as b on b.comparison = c.comparison and b.block = c.block
 )
 {%- endmacro %}

@@ -38,10 +38,11 @@ input {{ mlstrat.as_materialized() }} (
 {% macro member_steps(study) %}
 {% set readouts = study.readouts %}
 {% if study.sources | length > 0 %}
-predictor_scales as (
+predictor_scales {{ mlstrat.as_materialized() }} (
     select
         {% for column in study.sources %}
         avg({{ mlstrat.number(column) }}) as {{ column }}_mean,
+        max({{ mlstrat.number(column) }}) - min({{ mlstrat.number(column) }}) as {{ column }}_range,
         nullif(stddev_pop({{ mlstrat.number(column) }}), 0) as {{ column }}_sd{{ '' if loop.last else ',' }}
         {% endfor %}
     from input

@@ -18,10 +18,7 @@
 
     {% set listed = [] %}
     {% for list in lists %}{% do listed.extend(list.names) %}{% endfor %}
-    {% set names = [] %}
-    {% for name in listed %}
-        {% if listed.index(name) == loop.index0 %}{% do names.append(name) %}{% endif %}
-    {% endfor %}
+    {% set names = mlstrat.without_repeats(listed) %}
     {% set afterwards = readouts.flags | map('lower') | list %}
     {% for input in measured.inputs %}{% do afterwards.append(input.name | lower) %}{% endfor %}
     {% for name in names + readouts.by + ([] if score is none else [score]) %}

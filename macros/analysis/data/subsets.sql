@@ -60,12 +60,14 @@ members {{ mlstrat.as_inlined() }} (
 )
 {%- endmacro %}
 
+{% macro most_segments() %}{{ return(60) }}{% endmacro %}
+
 {% macro many_segments_fault() %}
     select
         'There are ' || {{ mlstrat.with_commas('sum(levels) over ()') }} || ' segments, ' || {{ mlstrat.with_commas('levels') }} || ' of them in ' || among
-            || ', and the limit is 60. Group its values, or segment by fewer columns.' as message
+            || ', and the limit is {{ mlstrat.most_segments() }}. Group its values, or segment by fewer columns.' as message
     from (select among, count(*) as levels from segments group by among) as counted
-    where (select count(*) from segments) > 60
+    where (select count(*) from segments) > {{ mlstrat.most_segments() }}
     order by levels desc, among asc
     limit 1
 {%- endmacro %}

@@ -1,77 +1,52 @@
-{# From `measured` to `estimates`: the blocked difference in means and its variance, for each of the
-   measures' `numbers`. Every method ends here. docs/methods.md gives the formulas.
+{# From `shape_moments` to `estimates`: the blocked difference in means and its variance, for each
+   measure. Every method ends here. docs/methods.md gives the formulas.
 
    The variance is the largest of a few `candidates`. Each is found for the effect (`term` 0), and
    for the products that Fieller's intervals need: the control mean's with the effect and with itself
    (1 and 2), and the take-up's (3 and 4). #}
-{% macro blocked_difference_steps(study, numbers, options) %}
+{% macro blocked_difference_steps(study, options) %}
 {% set population = options.estimand == 'population' %}
 {% set has_take_up = study.readouts.received is not none %}
-{% set take_up_names = ['t_difference', 't_cov1', 't_cov0', 't_var1', 't_var0'] if has_take_up else [] %}
-{% set rows = [] %}
-{% for number in numbers %}
-    {% set y = 'y' ~ number %}
-    {% set t = 't' ~ number %}
-    {% set take_up = ['t.' ~ t ~ ' - c.' ~ t, 't.cov_' ~ t, 'c.cov_' ~ t, 't.var_' ~ t, 'c.var_' ~ t] if number <= study.metrics | length else ['0', '0', '0', '0', '0'] %}
-    {% do rows.append([
-        number | string,
-        't.r_' ~ y ~ ' - c.r_' ~ y, 't.e_' ~ y ~ ' - c.e_' ~ y, 't.' ~ y, 'c.' ~ y,
-        't.var_e_' ~ y, 'c.var_e_' ~ y, 't.var_' ~ y, 'c.var_' ~ y, 'c.cov_' ~ y
-    ] + (take_up if has_take_up else [])) %}
-{% endfor %}
-cell_moments {{ mlstrat.as_materialized() }} (
-    select
-        {% for number in numbers %}
-        {% set y = 'y' ~ number %}
-        avg({{ y }}) as {{ y }}, avg(r_{{ y }}) as r_{{ y }}, avg(e_{{ y }}) as e_{{ y }},
-        coalesce(var_samp({{ y }}), 0) as var_{{ y }}, coalesce(var_samp(e_{{ y }}), 0) as var_e_{{ y }}, coalesce(covar_samp({{ y }}, e_{{ y }}), 0) as cov_{{ y }},
-        {% if has_take_up and number <= study.metrics | length %}
-        avg(t{{ number }}) as t{{ number }}, coalesce(var_samp(t{{ number }}), 0) as var_t{{ number }}, coalesce(covar_samp(t{{ number }}, e_{{ y }}), 0) as cov_t{{ number }},
-        {% endif %}
-        {% endfor %}
-        comparison, treated, block
-    from measured
-    group by comparison, treated, block
+weighted_shapes {{ mlstrat.as_materialized() }} (
+    select m.*, copies, share, is_small, between_weight, centre_weight
+    from shape_moments as m
+    join shapes on {{ mlstrat.same_shape('shapes', 'm') }}
 ),
-block_moments {{ mlstrat.as_materialized() }} (
-    select
-        b.comparison, share, n1, n0, is_small, between_weight, centre_weight,
-{{ mlstrat.stack(['metric', 'difference', 'e_difference', 'mean1', 'mean0', 'e_var1', 'e_var0', 'var1', 'var0', 'cov0'] + take_up_names, rows) }}
-    from block_weights as b
-    join cell_moments as t on t.comparison = b.comparison and t.block = b.block and t.treated = 1
-    join cell_moments as c on c.comparison = b.comparison and c.block = b.block and c.treated = 0
-),
-means as (
+means {{ mlstrat.as_materialized() }} (
     select
         comparison, metric,
-        sum(share * difference) as effect,
-        sum(share * mean0) as control_mean,
-        {{ 'sum(share * t_difference)' if has_take_up else mlstrat.double('0') }} as take_up,
-        sum(share * e_difference) as e_effect,
-        sum(centre_weight * e_difference) as e_centre,
-        sum(centre_weight * mean0) as control_centre,
+        sum(copies * share * difference) as effect,
+        sum(copies * share * mean0) as control_mean,
+        {{ 'sum(copies * share * t_difference)' if has_take_up else mlstrat.double('0') }} as take_up,
+        sum(copies * share * e_difference) as e_effect,
+        sum(copies * centre_weight * e_difference) as e_centre,
+        sum(copies * centre_weight * mean0) as control_centre,
         {% if has_take_up %}
-        sum(centre_weight * t_difference) as take_up_centre,
+        sum(copies * centre_weight * t_difference) as take_up_centre,
         {% endif %}
-        sum(n1 * mean1) / sum(n1) as plain_mean1,
-        sum(n0 * mean0) / sum(n0) as plain_mean0
-    from block_moments
+        {% for side in ['1', '0'] %}
+        sum(copies * n{{ side }}) as units{{ side }},
+        sum(copies * n{{ side }} * mean{{ side }}) / sum(copies * n{{ side }}) as plain_mean{{ side }}{{ '' if loop.last else ',' }}
+        {% endfor %}
+    from weighted_shapes
     group by comparison, metric
 ),
-{# A term is the product of a and b, each measured from its mean or from the small blocks' centre. #}
-block_terms as (
+{# A term is the product of a and b, each measured from its mean or from the small blocks' centre.
+   Over a shape's blocks, that averages to the product of their means plus their `spread`. #}
+shape_terms as (
     select
-        b.comparison, b.metric, term, effect, control_mean, take_up, share, n1, n0, is_small, between_weight,
+        b.comparison, b.metric, term, effect, control_mean, take_up, copies, share, n1, n0, is_small, between_weight,
         {% for factor, of_effect in [['a', '0, 1, 3'], ['b', '0']] %}
         {% for origin, effect, control, take_up in [['mean', 'e_effect', 'control_mean', 'take_up'], ['centre', 'e_centre', 'control_centre', 'take_up_centre']] %}
         case when term in ({{ of_effect }}) then e_difference - {{ effect }} when term < 3 then mean0 - {{ control }}{{ ' else t_difference - ' ~ take_up if has_take_up else '' }} end as {{ factor }}_from_{{ origin }},
         {% endfor %}
         {% endfor %}
+        case term when 0 then e_spread when 1 then joint_spread{{ ' when 3 then t_joint_spread when 4 then t_spread' if has_take_up else '' }} else spread0 end as spread,
         case term when 0 then e_var1{{ ' when 3 then t_cov1 when 4 then t_var1' if has_take_up else '' }} else 0 end as v1,
         case term when 0 then e_var0 when 1 then -cov0{{ ' when 3 then t_cov0 when 4 then t_var0' if has_take_up else '' }} else var0 end as v0,
-        (n1 - 1) * var1 + n1 * (mean1 - plain_mean1) * (mean1 - plain_mean1) as squares1,
-        (n0 - 1) * var0 + n0 * (mean0 - plain_mean0) * (mean0 - plain_mean0) as squares0
-    from block_moments as b
+        (n1 - 1) * var1 + n1 * (spread1 + (mean1 - plain_mean1) * (mean1 - plain_mean1)) as squares1,
+        (n0 - 1) * var0 + n0 * (spread0 + (mean0 - plain_mean0) * (mean0 - plain_mean0)) as squares0
+    from weighted_shapes as b
     join (select *, {{ mlstrat.series(5 if has_take_up else 3) }} as term from means) as s on s.comparison = b.comparison and s.metric = b.metric
 ),
 sums as (
@@ -80,21 +55,21 @@ sums as (
         max(effect) as effect,
         max(control_mean) as control_mean,
         max(take_up) as take_up,
-        sum(case when is_small then 0 else share * share * v1 / n1 end) as within1,
-        sum(case when is_small then 0 else share * share * v0 / n0 end) as within0,
-        {% set between = 'between_weight * a_from_centre * b_from_centre' %}
-        {% set pooled = 'share * share * ' ~ mlstrat.pooled_variance('(n1 - 1) * v1 + (n0 - 1) * v0') %}
+        sum(case when is_small then 0 else copies * share * share * v1 / n1 end) as within1,
+        sum(case when is_small then 0 else copies * share * share * v0 / n0 end) as within0,
+        {% set between = 'copies * between_weight * (a_from_centre * b_from_centre + spread)' %}
+        {% set pooled = 'copies * share * share * ' ~ mlstrat.pooled_variance('(n1 - 1) * v1 + (n0 - 1) * v0') %}
         sum({{ between }}) as between_small,
         sum(case when is_small then 0 else {{ pooled }} end) as pooled_large,
         {# A pair has nothing to pool, and a lone block with a single unit in an arm no variance at all. #}
         sum(case when is_small and between_weight is not null then coalesce({{ pooled }}, {{ between }}) else between_weight end) as pooled_small,
-        sum(case when is_small then 0 else share * (a_from_mean * b_from_mean - (1 - share) * (v1 / n1 + v0 / n0)) end) as large_heterogeneity,
-        sum(case when is_small then share * a_from_mean else 0 end) * sum(case when is_small then share * b_from_mean else 0 end) as small_offset,
-        sum(n1) as n1,
-        sum(n0) as n0,
-        sum(squares1) as squares1,
-        sum(squares0) as squares0
-    from block_terms
+        sum(case when is_small then 0 else copies * share * (a_from_mean * b_from_mean + spread - (1 - share) * (v1 / n1 + v0 / n0)) end) as large_heterogeneity,
+        sum(case when is_small then copies * share * a_from_mean else 0 end) * sum(case when is_small then copies * share * b_from_mean else 0 end) as small_offset,
+        sum(copies * n1) as n1,
+        sum(copies * n0) as n0,
+        sum(copies * squares1) as squares1,
+        sum(copies * squares0) as squares0
+    from shape_terms
     group by comparison, metric, term
 ),
 parts {{ mlstrat.as_materialized() }} (

@@ -3,9 +3,11 @@
    balance, so the interval is stretched, by a share that grows with the skewness and vanishes as
    the smaller arm grows. docs/accuracy.md has the alternatives.
 
-   From `source` to `stretches`: that share for each comparison and metric. Where only a share of the
-   units is `counted`, the linearised values' squared skewness is theirs over that share. #}
+   From `source` to `stretches`: that share for each comparison and metric, unless its size alone makes
+   that negligible. Where only a share of the units is `counted`, the linearised values' squared
+   skewness is theirs over that share. #}
 {% macro stretch_steps(source, study, totals) %}
+{% set most = 'sqrt(2 * (units1 + units0)) / least(units1, units0)' %}
 {% set rows = [] %}
 {% for y in study.outcomes %}
     {% set d = '(' ~ y ~ ' - ' ~ y ~ '_mean)' %}
@@ -18,11 +20,15 @@
 plain_means {{ mlstrat.as_materialized() }} (
     select
         {% for y in study.outcomes %}
-        avg({{ y }}) as {{ y }}_mean,
+        max(case when metric = {{ loop.index }} then case when treated = 1 then plain_mean1 else plain_mean0 end end) as {{ y }}_mean,
         {% endfor %}
-        count(*) as arm_units, comparison, treated
-    from {{ source }}
-    group by comparison, treated
+        min(least(units1, units0)) as arm_units, means.comparison, treated
+    from means
+    join sides on sides.comparison = means.comparison
+    {% if not study.is_linearised %}
+    where (select max({{ most }}) from means) >= {{ mlstrat.negligible() }}
+    {% endif %}
+    group by means.comparison, treated
 ),
 stretches {{ mlstrat.as_materialized() }} (
     select
@@ -34,11 +40,18 @@ stretches {{ mlstrat.as_materialized() }} (
             u.comparison, count(*) as units, min(arm_units) as fewest,
 {{ mlstrat.stack(['metric', 'squared_skewness', 'counted'], rows) }}
         from {{ source }} as u
-        join plain_means as m on m.comparison = u.comparison and m.treated = u.treated
+        {{ mlstrat.look_up('plain_means', 'm') }} on m.comparison = u.comparison and m.treated = u.treated
+        where (select count(*) from plain_means) > 0
         group by u.comparison
-    ) as shapes
+    ) as skews
+    {% if not study.is_linearised %}
+    where sqrt(2 * units) / fewest >= {{ mlstrat.negligible() }}
+    {% endif %}
 )
 {%- endmacro %}
+
+{# A refinement that cannot widen an interval by this share is not worth a pass over the units. #}
+{% macro negligible() %}0.005{% endmacro %}
 
 {# A limit moved away from its estimate. It keeps its sign, and so its agreement with the p-value. #}
 {% macro stretched(limit, estimate, options) -%}

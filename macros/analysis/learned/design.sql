@@ -10,7 +10,11 @@
 {% macro learned_design(data, study) %}
 with {{ mlstrat.experiment_steps(data, study, mlstrat.unit_totals(study, false).summed) }}
 select *
-from (select arm, cast(sum(units) as bigint) as units from cell_sizes group by arm) as sizes
+from (
+    select distinct side as arm, cast(case when treated = 1 then n1 else n0 end as bigint) as units
+    from (select arm_number, sum(n1) as n1, sum(n0) as n0 from block_arms group by arm_number) as counts
+    join arm_pairs on arm_pairs.arm_number = counts.arm_number
+) as sizes
 cross join totals
 {% if study.cap is not none %}
 cross join caps

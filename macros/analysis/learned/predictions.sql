@@ -67,6 +67,6 @@ adjusted as (
         {% endfor %}
         comparison, {{ carried }}
     from {{ source }}
-    join arm_fits on fitted_comparison = comparison and fitted_side = treated
+    {{ mlstrat.look_up('arm_fits', 'arm_fits') }} on fitted_comparison = comparison and fitted_side = treated
 )
 {%- endmacro %}

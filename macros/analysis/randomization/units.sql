@@ -36,7 +36,7 @@ test_units {{ mlstrat.as_materialized() }} (
         first_value(id) over in_block as first_id,
         row_number() over in_block as place_in_block
     from {{ 'residuals' if adjusts else 'scored' }} as u
-    join test_blocks as b on b.comparison = u.comparison and b.block = u.block
+    left join test_blocks as b on b.comparison = u.comparison and b.block = u.block
     window in_block as (partition by u.comparison, u.block order by id rows unbounded preceding)
 ),
 {% set rows = [] %}
@@ -98,7 +98,7 @@ deviations {{ mlstrat.as_materialized() }} (
     cross join totals
     window whole_block as (partition by comparison, block)
 ),
-{{ mlstrat.regression_steps(study, ['y', 'z']) }},
+{{ mlstrat.regression_steps(study, ['y', 'z'], false) }},
 residuals as (
     select
         {% for fit in study.fits %}
@@ -108,6 +108,6 @@ residuals as (
         {% endfor %}
         deviations.comparison, block, treated, id
     from deviations
-    join slopes on slopes.comparison = deviations.comparison
+    {{ mlstrat.look_up('slopes', 'slopes') }} on slopes.comparison = deviations.comparison
 )
 {%- endmacro %}

@@ -19,6 +19,15 @@ evenness as (
     select comparison, {{ mlstrat.contrast_of(0) }} + metric, has_spread and others > 0, has_spread and others > 0, least(df_factor, others_df_factor), could_adjust
     from segment_shares
 ),
+outcome_shares as (
+    select
+        {% for y in study.outcomes %}
+        max(case when metric = {{ loop.index }} then segment_share end) as {{ y }}_share,
+        {% endfor %}
+        comparison, arm_number, dimension
+    from segment_shares
+    group by comparison, arm_number, dimension
+),
 measured as (
     select
         {% for y in study.outcomes %}
@@ -30,15 +39,7 @@ measured as (
         {% endfor %}
         u.*
     from own_measures as u
-    join (
-        select
-            {% for y in study.outcomes %}
-            max(case when metric = {{ loop.index }} then segment_share end) as {{ y }}_share,
-            {% endfor %}
-            comparison, arm_number, dimension
-        from segment_shares
-        group by comparison, arm_number, dimension
-    ) as s on s.comparison = u.comparison
+    {{ mlstrat.look_up('outcome_shares', 's') }} on s.comparison = u.comparison
 )
 {%- endmacro %}
 

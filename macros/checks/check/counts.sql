@@ -67,6 +67,6 @@ case
 {%- endset %}
     select
 {{ mlstrat.check_finding('broken_blocks', "case when message is null then coalesce(verdict, 'pass') else 'fail' end", 'p_value', detail, '0', 'null', "case when verdict <> 'pass' then arm end", 'null', 'null') }}
-    from (select min(message) as message from ({{ mlstrat.broken_block_fault({'block': 'block' if checked.is_stored else checked.block}) }}) as fault) as first_fault
+    from (select min(message) as message from ({{ mlstrat.broken_block_fault('block' if checked.is_stored else checked.block, 'block_sizes where arms < (select count(*) from arms)', '(select count(*) from block_sizes)') }}) as fault) as first_fault
     left join verdicts on family = 'broken_blocks'
 {%- endmacro %}

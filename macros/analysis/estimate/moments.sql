@@ -1,0 +1,79 @@
+{# From `measured` to the step `name`: all that the estimate needs of the units, with a row for each
+   comparison, shape of block and measure. The first columns are averages over that shape's blocks,
+   and each `spread` is a covariance between them. Unless it `is_adjusted`, a measure is its own residual. #}
+{% macro moment_steps(name, study, numbers, is_adjusted) %}
+{% set has_take_up = study.readouts.received is not none %}
+{% set columns = [] %}
+{% set pairs = [] %}
+{% set rows = [] %}
+{% for number in numbers %}
+    {% set y = 'y' ~ number %}
+    {% set r = 'r_' ~ y if is_adjusted else y %}
+    {% set e = 'e_' ~ y if is_adjusted else y %}
+    {% set t = 't' ~ number %}
+    {% set is_taken_up = has_take_up and number <= study.metrics | length %}
+    {% do columns.extend(([y, r, e] if is_adjusted else [y]) + ([t] if is_taken_up else [])) %}
+    {% do pairs.extend([mlstrat.pair(y, y)] + ([mlstrat.pair(e, e), mlstrat.pair(e, y)] if is_adjusted else []) + ([mlstrat.pair(t, t), mlstrat.pair(t, e)] if is_taken_up else [])) %}
+    {% set take_up = [
+        mlstrat.mean_difference(t), mlstrat.within('t', t, e), mlstrat.within('c', t, e), mlstrat.within('t', t, t), mlstrat.within('c', t, t),
+        mlstrat.between_blocks(t, t), mlstrat.between_blocks(t, e)
+    ] if is_taken_up else ['0', '0', '0', '0', '0', '0', '0'] %}
+    {% do rows.append([
+        number | string, mlstrat.mean_difference(r), mlstrat.mean_difference(e), 'avg(t.' ~ y ~ ')', 'avg(c.' ~ y ~ ')',
+        mlstrat.within('t', e, e), mlstrat.within('c', e, e), mlstrat.within('t', y, y), mlstrat.within('c', y, y), mlstrat.within('c', e, y),
+        mlstrat.between_blocks(e, e), mlstrat.with_control_mean(e, y), 'var_pop(t.' ~ y ~ ')', 'var_pop(c.' ~ y ~ ')'
+    ] + (take_up if has_take_up else [])) %}
+{% endfor %}
+{% set take_up_names = ['t_difference', 't_cov1', 't_cov0', 't_var1', 't_var0', 't_spread', 't_joint_spread'] if has_take_up else [] %}
+{{ mlstrat.cell_step('measure_cells', 'measured', columns, pairs) }},
+{{ name }} as (
+{{ mlstrat.by_shape('measure_cells', mlstrat.stack(mlstrat.moment_names() + take_up_names, rows)) }}
+)
+{%- endmacro %}
+
+{% macro moment_names() %}
+    {{ return([
+        'metric', 'difference', 'e_difference', 'mean1', 'mean0',
+        'e_var1', 'e_var0', 'var1', 'var0', 'cov0',
+        'e_spread', 'joint_spread', 'spread1', 'spread0'
+    ]) }}
+{% endmacro %}
+
+{# A cell is an arm of a block. The step `name` has each one's size `n`, its means of the `columns`,
+   and its covariance <a>_<b> of each of the `pairs`. #}
+{% macro cell_step(name, source, columns, pairs) %}
+{{ name }} {{ mlstrat.as_materialized() }} (
+    select
+        {% for column in columns %}
+        avg({{ column }}) as {{ column }},
+        {% endfor %}
+        {% for pair in pairs %}
+        covar_samp({{ pair.a }}, {{ pair.b }}) as {{ pair.a }}_{{ pair.b }},
+        {% endfor %}
+        {{ mlstrat.double('count(*)') }} as n, comparison, treated, block
+    from {{ source }}
+    group by comparison, treated, block
+)
+{%- endmacro %}
+
+{% macro pair(a, b) %}{{ return({'a': a, 'b': b}) }}{% endmacro %}
+
+{# A query with a row for each shape. The `aggregates` see a block's treated cell as t, and its
+   control as c. A filter that rejected NULL would let DuckDB undo the left join of look_up. #}
+{% macro by_shape(cells, aggregates) %}
+    select
+        t.comparison, t.n as n1, c.n as n0, c.n + coalesce(all_treated, t.n) as units,
+{{ aggregates }}
+    from (select * from {{ cells }} where treated = 1) as t
+    left join (select * from {{ cells }} where treated is distinct from 1) as c on c.comparison = t.comparison and c.block = t.block
+    left join treated_in_block as o on o.block = t.block
+    group by t.comparison, t.n, c.n, coalesce(all_treated, t.n)
+{%- endmacro %}
+
+{% macro mean_difference(column) %}avg(t.{{ column }} - c.{{ column }}){% endmacro %}
+
+{% macro within(cell, a, b) %}coalesce(avg({{ cell }}.{{ a }}_{{ b }}), 0){% endmacro %}
+
+{% macro between_blocks(a, b) %}covar_pop(t.{{ a }} - c.{{ a }}, t.{{ b }} - c.{{ b }}){% endmacro %}
+
+{% macro with_control_mean(a, b) %}covar_pop(t.{{ a }} - c.{{ a }}, c.{{ b }}){% endmacro %}
