@@ -265,7 +265,7 @@ def scratch_database(url):
 
     if url is None:
         with (
-            contextmanager(_servers().postgres_server.__wrapped__)() as port,
+            _servers().running_postgres() as port,
             scratch_database(f"postgresql://postgres@127.0.0.1:{port}/postgres") as scratch,
         ):
             yield scratch

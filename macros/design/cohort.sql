@@ -42,9 +42,10 @@ randomized as (
     where {{ mlstrat.passed('guard') }}
     {% else %}
         cluster_id as id,
-        cluster_id as name,
+        {# Under a collation that ignores letter case, one cluster can have several spellings. #}
+        {{ mlstrat.first_spelling(mlstrat.label('cluster_id')) }} as name,
         {{ mlstrat.ordered_sum(mlstrat.number('score')) }} / count(*) as score
-    from input
+    from {{ mlstrat.gathered('input', 'cluster_id') }}
     where {{ mlstrat.passed('guard') }}
     {% if is_wave %}
         and not exists (select 1 from dealt_before where dealt_before.id = input.cluster_id)
@@ -65,6 +66,7 @@ keyed {{ mlstrat.as_materialized() }} (
     from (
         select *, {{ mlstrat.digest(design.seed ~ ' || ' ~ mlstrat.label('name')) }} as digest
         from randomized
+        {{ mlstrat.computed_once() }}
     ) as hashed
 ),
 {{ mlstrat.bin_steps(design) }}

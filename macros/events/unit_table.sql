@@ -47,22 +47,23 @@ counted {{ mlstrat.as_materialized() }} (
         or {{ mlstrat.is_inexact_id('unit') }}
 ),
 {{ mlstrat.guard_step('guard', mlstrat.unit_table_faults(windows)) }},
+amounts as (
+    select
+        {% for name in windows.amounts %}
+        coalesce({{ mlstrat.number('value_' ~ loop.index) }}, 0) as amount_{{ loop.index }},
+        {% endfor %}
+        id,
+        elapsed
+    from counted
+    where {{ mlstrat.passed('guard') }}
+),
 totals as (
     select
         {% for column in windows.columns %}
         {{ column.total }} as total_{{ loop.index }},
         {% endfor %}
         id
-    from (
-        select
-            {% for name in windows.amounts %}
-            coalesce({{ mlstrat.number('value_' ~ loop.index) }}, 0) as amount_{{ loop.index }},
-            {% endfor %}
-            id,
-            elapsed
-        from counted
-        where {{ mlstrat.passed('guard') }}
-    ) as amounts
+    from {{ mlstrat.gathered('amounts', 'id') if windows.amounts | length > 0 else 'amounts' }}
     group by id
 )
 select

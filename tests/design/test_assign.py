@@ -108,6 +108,23 @@ def test_clusters_are_ranked_on_their_mean_score_and_randomized_whole(surface):
     assert plan.height == 400
 
 
+@pytest.mark.parametrize("order", ["id", "id desc"])
+def test_a_cluster_with_two_spellings_is_hashed_by_the_first_in_any_row_order(order):
+    people = cohort(80).with_columns(school=pl.format("SCHOOL {}", pl.col("id") // 2))
+    with duckdb.connect() as connection:
+        connection.register("people", people)
+        connection.execute(
+            "create table mixed (id bigint, score double, school text collate nocase)"
+        )
+        spelled = "if(id % 2 = 0, school, lower(school))"
+        connection.execute(
+            f"insert into mixed select id, score, {spelled} from people order by {order}"
+        )
+        plan = mls.assign(connection.table("mixed"), unit="id", seed=1, cluster="school").pl()
+    expected = mls.assign(people, unit="id", seed=1, cluster="school")
+    assert_frame_equal(plan.sort("id")["block", "arm"], expected["block", "arm"])
+
+
 @pytest.mark.parametrize("options", [{}, {"within": "g"}, {"cluster": "c"}, {"n_blocks": 7}])
 def test_row_order_threads_and_surface_change_nothing(plain_sql, options):
     # Tenths tie often, and their sums depend on the order in which they are added.

@@ -63,7 +63,7 @@ input {{ mlstrat.as_materialized() }} (
         t.{{ mlstrat.quote(checked.unit) }} as unit
     from {{ dated if checked.is_stored or plan.has_weights else mlstrat.with_number(dated, 'probability') }} as t
 ),
-members {{ mlstrat.as_materialized() if clustered else mlstrat.as_inlined() }} (
+members {{ mlstrat.as_materialized() if clustered else mlstrat.as_converted() }} (
     select
         {% for y in checked.outcomes %}
         case when {{ mlstrat.is_ordinary_number(y.column) }} then {{ mlstrat.number(y.column) }} end as {{ y.column }},
@@ -82,6 +82,7 @@ members {{ mlstrat.as_materialized() if clustered else mlstrat.as_inlined() }} (
             {% endfor %}
             {{ 'wave = min(wave) over (partition by cluster_id)' if clustered else 'true' }} as is_founder
         from input
+        {{ mlstrat.computed_once() }}
     ) as dated
     where arm is not null
 ),
@@ -93,6 +94,9 @@ counted {{ mlstrat.as_materialized() }} (
 block_sizes {{ mlstrat.as_materialized() }} (
     select block, {{ mlstrat.double('sum(units)') }} as units, count(*) as arms from counted group by block
 ),
+varying_arms {{ mlstrat.as_materialized() }} (
+    select arm from counted group by arm having min(highest) < max(highest)
+),
 {# The shares that differ between blocks, if the column probability gives every block a whole set. #}
 block_shares {{ mlstrat.as_materialized() }} (
     select block, arm, share, block_units
@@ -101,12 +105,12 @@ block_shares {{ mlstrat.as_materialized() }} (
         from (
             select
                 block, arm, highest as share, lowest = highest and lowest > 0 and highest < 1 as is_single,
-                min(highest) over (partition by arm) < max(highest) over (partition by arm) as varies,
                 sum(highest) over (partition by block) as total, sum(units) over (partition by block) as block_units
             from counted
+            where (select count(*) > 0 from varying_arms)
         ) as cells
     ) as judged
-    where is_whole = 1 and varies
+    where is_whole = 1 and arm in (select arm from varying_arms)
 ),
 {# Where no row has the control, the other arms are compared with the first. #}
 arms {{ mlstrat.as_materialized() }} (

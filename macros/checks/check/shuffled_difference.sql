@@ -42,6 +42,7 @@
         group by {{ group | join(', ') }}, block
         having min(treated) < max(treated)
     ) as complete
+    {{ mlstrat.computed_once() }}
 ),
 {{ name }}_moments {{ mlstrat.as_materialized() }} (
     select
@@ -62,6 +63,7 @@
         from {{ name }}_units as u
         join {{ name }}_blocks as b on b.block = u.block{% for key in group %} and b.{{ key }} = u.{{ key }}{% endfor %}
 
+        {{ mlstrat.computed_once() }}
     ) as centred
     group by {{ group | join(', ') }}
 ),
