@@ -17,6 +17,8 @@ def in_batches(frame: pl.DataFrame) -> Any:
     for name, dtype in frame.schema.items():
         if (twin := seen.setdefault(name.lower(), name)) != name:
             raise InputError(f"SQL cannot tell the columns {twin} and {name} apart. Rename one.")
+        if "\0" in name:
+            raise InputError(f"The name of the column {name!r} holds a NUL character. Rename it.")
         if dtype == pl.Object:
             raise InputError(f"{name} holds Python objects. Convert it to text or numbers.")
     wide = (column for column in frame if column.dtype in (pl.Int128, pl.UInt128))

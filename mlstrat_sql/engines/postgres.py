@@ -11,11 +11,13 @@ import psycopg
 from mlstrat_sql.engines.base import Engine, Shared, log, refusals, unique_name
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.interrupts import interruptible
+from mlstrat_sql.series import unnamed
 
 if TYPE_CHECKING:
     from mlstrat_sql.learning.model import Model
 
 CELLS_PER_BATCH = 1_000_000
+NAME_BYTES = 63
 
 # The types that both sides have. Others come as psycopg reads them, and cannot be sent.
 TYPES: dict[str, Any] = {
@@ -85,6 +87,7 @@ class Postgres(Engine):
             return name
 
     def upload(self, frame: pl.DataFrame) -> str:
+        _require_storable(frame)
         columns = [f"{self.quote(column.name)} {_type_for(column)}" for column in frame]
         return self._copied(", ".join(columns), [frame])
 
@@ -163,6 +166,19 @@ def _numeric_type(column: psycopg.Column, values: list[Decimal]) -> Any:
     return pl.Decimal(38, 0) if is_whole else pl.Float64
 
 
+def _require_storable(frame: pl.DataFrame) -> None:
+    seen: dict[bytes, str] = {}
+    for column in frame:
+        name = column.name
+        if (twin := seen.setdefault(name.encode()[:NAME_BYTES], name)) != name:
+            raise InputError(
+                f"PostgreSQL keeps {NAME_BYTES} bytes of a name, so it cannot tell the columns "
+                f"{twin} and {name} apart. Rename one."
+            )
+        if column.dtype == pl.String and unnamed(column).str.contains("\0", literal=True).any():
+            raise InputError(f"{name} holds a NUL character, which PostgreSQL cannot. Remove it.")
+
+
 def _type_for(column: pl.Series) -> str:
     dtype = column.dtype
     if isinstance(dtype, pl.Decimal):
@@ -189,4 +205,5 @@ def _as_csv(frame: pl.DataFrame) -> str:
             return column.dt.total_microseconds().cast(pl.String) + " microseconds"
         return column
 
-    return pl.DataFrame(list(map(spelled, frame))).write_csv(include_header=False)
+    numbered = (spelled(column.alias(str(place))) for place, column in enumerate(frame))
+    return pl.DataFrame(list(numbered)).write_csv(include_header=False)

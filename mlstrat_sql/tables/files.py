@@ -17,6 +17,7 @@ import polars as pl
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.files import delimited, excel, format_of
 from mlstrat_sql.files.reading import Column, Reading, is_among, option
+from mlstrat_sql.series import unnamed
 from mlstrat_sql.tables.frames import PolarsSource
 from mlstrat_sql.tables.source import Source
 
@@ -77,19 +78,20 @@ class FileSource(PolarsSource):
         """The id 12 is text beside A7, so it must be text too in a file that lacks such ids."""
         if not (self.named(name) and other.named(name)):
             return
-        ids, theirs = self._series(self.column(name)), [other.column(name)]
+        name, theirs = self.column(name), [other.column(name)]
+        ids = unnamed(self._series(name))
         if not ids.dtype.is_integer() or other.schema(theirs).dtypes() != [pl.String]:
             return
-        texts = other.frame(theirs).to_series()
+        texts = unnamed(other.frame(theirs).to_series())
         numbers = texts.cast(ids.dtype, strict=False)
         padded = texts.filter(numbers.is_in(ids.implode()) & (numbers.cast(pl.String) != texts))
         if len(padded):
             raise InputError(
-                f"{self.path}: {ids.name} has {int(padded.sort()[0])} where the other table has "
+                f"{self.path}: {name} has {int(padded.sort()[0])} where the other table has "
                 f"{padded.sort()[0]}, as when a spreadsheet drops leading zeros. Export the ids "
-                f"again as text or, if these are two units, give {option('text', ids.name)}."
+                f"again as text or, if these are two units, give {option('text', name)}."
             )
-        self._read[ids.name] = Column(ids.cast(pl.String))
+        self._read[name] = Column(ids.cast(pl.String).alias(name))
         self.settle({})
 
     def query(self, macro: str, columns: Sequence[str], /, **arguments: object) -> pl.DataFrame:
@@ -130,27 +132,30 @@ class FileSource(PolarsSource):
         return super()._series(name)
 
     def _in_role(self, column: Column, role: str, control: object) -> Column:
-        values, labels, codes = column.values, column.as_labels, column.codes
+        name, labels, codes = column.values.name, column.as_labels, column.codes
+        values = unnamed(column.values)
         if role in NUMBERS and codes is not None:
-            if codes.is_in([0, 1]).all():
+            if unnamed(codes).is_in([0, 1]).all():
                 return Column(codes)
             doubt = (
-                f"{values.name} has value labels, such as {values.drop_nulls()[0]!r}. To compute "
-                f"with the numbers behind them, give {option('codes', values.name)}."
+                f"{name} has value labels, such as {values.drop_nulls()[0]!r}. To compute "
+                f"with the numbers behind them, give {option('codes', name)}."
             )
             return replace(column, doubt=doubt)
         if role == "arm" and codes is not None and str(control) not in values:
-            return Column(codes) if str(control) in codes.cast(pl.String) else column
-        is_free_text = values.dtype == pl.String and not is_among(values.name, self._reading.text)
-        if role == "arm" and is_free_text and (mistyped := _mistyped_arm(values)):
+            return Column(codes) if str(control) in unnamed(codes).cast(pl.String) else column
+        is_free_text = values.dtype == pl.String and not is_among(name, self._reading.text)
+        if role == "arm" and is_free_text and (mistyped := _mistyped_arm(name, values)):
             composed = values.str.normalize("NFC")  # An accent may be stored in two ways.
-            return replace(column, doubt=mistyped) if _mistyped_arm(composed) else Column(composed)
+            if _mistyped_arm(name, composed):
+                return replace(column, doubt=mistyped)
+            return Column(composed.alias(name))
         if column.doubt_as_id and labels is not None:
             return Column(labels, column.doubt_as_id) if role in IDS else column
         if role in NUMBERS or labels is None:
             return column
-        is_named = role == "arm" and str(control) in labels
-        merges = values.dtype.is_float() and labels.n_unique() > values.n_unique()
+        is_named = role == "arm" and str(control) in unnamed(labels)
+        merges = values.dtype.is_float() and unnamed(labels).n_unique() > values.n_unique()
         return Column(labels) if role in IDS or column.doubt or is_named or merges else column
 
 
@@ -173,15 +178,15 @@ def _columns(path: Path, reading: Reading) -> list[Column]:
     return columns
 
 
-def _mistyped_arm(arms: pl.Series) -> str | None:
+def _mistyped_arm(name: str, arms: pl.Series) -> str | None:
     """A unit whose arm is typed another way would drop out of that arm unnoticed."""
     seen: dict[str, str] = {}
     for arm in arms.drop_nulls().unique().sort():
         folded = unicodedata.normalize("NFKC", arm).casefold().rstrip(".")
         if (twin := seen.setdefault(folded, arm)) != arm:
             return (
-                f"{arms.name} has both {twin!r} and {arm!r}. Spell each arm one way, or keep them "
-                f"apart with {option('text', arms.name)}."
+                f"{name} has both {twin!r} and {arm!r}. Spell each arm one way, or keep them "
+                f"apart with {option('text', name)}."
             )
     return None
 

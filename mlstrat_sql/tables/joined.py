@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.series import unnamed
 from mlstrat_sql.tables import with_roles
 from mlstrat_sql.tables.files import names_in
 from mlstrat_sql.tables.frames import FrameSource, PolarsSource
@@ -22,9 +23,7 @@ class JoinedSource(FrameSource):
 
     def __init__(self, plan: Source, outcomes: Source, arguments: Mapping[str, Any]) -> None:
         roles = _DEFAULTS | dict(arguments)
-        with_roles(
-            outcomes, roles
-        )  # Its ids must be settled before the plan's are matched to them.
+        with_roles(outcomes, roles)  # Before the plan's ids are matched to its own.
         self._plan = _fetched_once(with_roles(plan, roles, outcomes))
         self._outcomes = _fetched_once(with_roles(outcomes, roles, plan))
         wanted = names_in([roles.get(role) for role in MEASURED])
@@ -46,7 +45,8 @@ class JoinedSource(FrameSource):
 
     def _series(self, name: str) -> pl.Series:
         if name in self._measured:
-            return self._outcomes.frame([name]).to_series().gather(self._positions)
+            values = unnamed(self._outcomes.frame([name]).to_series())
+            return values.gather(self._positions).alias(name)
         return self._plan.frame([name]).to_series()
 
     def _with_columns(self, added: pl.DataFrame) -> Any:
@@ -63,7 +63,7 @@ def _fetched_once(table: Source) -> Source:
 
 def _matched(plan: Source, outcomes: Source, unit: str) -> tuple[pl.Series, str]:
     """Each planned unit's row of the outcomes, and what did not match."""
-    planned, measured = (t.frame([t.column(unit)]).to_series() for t in (plan, outcomes))
+    planned, measured = (unnamed(t.frame([t.column(unit)]).to_series()) for t in (plan, outcomes))
     if measured.has_nulls():
         raise InputError(
             f"{unit} is empty in {measured.null_count():,} rows of the outcomes. Remove them."

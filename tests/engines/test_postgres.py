@@ -87,3 +87,12 @@ def test_too_many_columns_are_refused(warehouse, width, cause):
     warehouse.sql(f"create table wide as select generate_series(1, 8) as id, {columns}")
     with pytest.raises(mls.InputError, match=f"too large for PostgreSQL: .*{cause}"):
         mls.assign(warehouse.table("wide"), unit="id", seed=1, score=None)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [({"note": "a\0b"}, "note holds a NUL"), ({"x" * 63 + "a": 1, "x" * 63 + "b": 2}, "63 bytes")],
+)
+def test_what_cannot_be_stored_is_refused(warehouse, columns, cause):
+    with pytest.raises(mls.InputError, match=cause):
+        warehouse.design("a", cohort=pl.DataFrame({"id": [1], **columns}), unit="id", score=None)

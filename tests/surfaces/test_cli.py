@@ -363,3 +363,15 @@ def test_install_and_sql_and_their_refusals(tmp_path):
         == "score repeats in 7 of 8 rows (for example 1). Aggregate to one row per unit first.\n"
     )
     assert "already holds other tables" in program("demo", file).stderr
+
+
+def test_names_that_polars_would_take_for_patterns(tmp_path):
+    plan, outcomes = tmp_path / "plan.csv", tmp_path / "outcomes.csv"
+    arms = ("control", "treatment")
+    plan.write_text("^id$,^arm$\n" + "".join(f"{n},{arms[n % 2]}\n" for n in range(8)))
+    outcomes.write_text("^id$,^y$\nA7,0\n" + "".join(f"{n},{n}\n" for n in range(8)))
+    roles = "--unit ^id$ --arm ^arm$ --metrics ^y$ --block none --format json"
+    result = CliRunner().invoke(
+        main, ["analyze", str(plan), "--outcomes", str(outcomes), *roles.split()]
+    )
+    assert json.loads(result.stdout)[0]["effect"] == 1
