@@ -42,6 +42,7 @@ class Workers:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._threads: set[int] = set()
+        self._stops: list[Callable[[], object]] = []
 
     @contextmanager
     def joined(self) -> Iterator[None]:
@@ -53,6 +54,17 @@ class Workers:
             with self._lock:
                 self._threads.discard(threading.get_ident())
 
+    @contextmanager
+    def stopped_by(self, stop: Callable[[], object]) -> Iterator[None]:
+        """For a worker that may not run Python for long, unless `stop` is called."""
+        with self._lock:
+            self._stops.append(stop)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._stops.remove(stop)
+
     def interrupt(self) -> None:
         """Raise KeyboardInterrupt in each, as soon as it next runs Python."""
         with self._lock:
@@ -61,3 +73,5 @@ class Workers:
                     ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt)
                 )
             self._threads.clear()
+            for stop in self._stops:
+                stop()

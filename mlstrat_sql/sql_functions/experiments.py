@@ -89,7 +89,11 @@ def _drop(key: Any, database: Any, names: Any) -> Any:
 @contextmanager
 def _catalog(key: Any, database: Any, names: Any) -> Iterator[tuple[Catalog, DuckDB, str]]:
     """The caller's database, on a cursor whose temporary tables end with the call."""
-    with called_from_sql(key) as context, context.cursor.cursor() as cursor:
+    with (
+        called_from_sql(key) as context,
+        context.cursor.cursor() as cursor,
+        context.workers.stopped_by(cursor.interrupt),
+    ):
         if len(names) != 1:
             raise InputError("Write to one experiment at a time, in a SELECT without FROM.")
         engine = DuckDB(cursor)

@@ -85,7 +85,7 @@ def register_functions(
 def remove_functions(connection: duckdb.DuckDBPyConnection) -> None:
     """Before it closes. Its macros end with it, but the functions belong to the database."""
     if context := _BY_CONNECTION.pop(connection, None):
-        with suppress(duckdb.ConnectionException):  # It is closed already.
+        with suppress(duckdb.Error):  # It may be closed already.
             for function in context.functions:
                 context.cursor.remove_function(context.name_of(function))
 

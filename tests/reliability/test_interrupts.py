@@ -3,13 +3,17 @@
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import duckdb
 import pytest
 from leftovers import temporary
 
 import mlstrat_sql as mls
+from mlstrat_sql.interrupts import Workers
 
 PATIENCE = 120
 ENDLESS = "SELECT max(hash(a.range, b.range)) FROM range(1000000) AS a, range(100000000) AS b"
@@ -151,3 +155,18 @@ def test_a_file_stays_as_it_was(tmp_path, monkeypatch, model):
     with pytest.raises(KeyboardInterrupt):
         model.save(path)
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "earlier")]
+
+
+def test_a_worker_is_stopped_inside_its_query():
+    workers, connection, started = Workers(), duckdb.connect(), threading.Event()
+
+    def work():
+        with workers.joined(), workers.stopped_by(connection.interrupt):
+            started.set()
+            connection.execute(ENDLESS)
+
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        wait_until(lambda: started.is_set() and under_way())
+        workers.interrupt()
+        assert isinstance(working.exception(PATIENCE), KeyboardInterrupt)
