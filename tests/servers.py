@@ -21,6 +21,16 @@ ENGINES = [
     pytest.param("spark", marks=pytest.mark.xdist_group("spark")),
 ]
 
+# On tables of a few rows, Spark spends its time compiling and re-planning. These settings leave
+# the optimizer's plan and the partitions as they are, and interpret the plan instead.
+SPARK_INTERPRETED = {
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.maxPlanStringLength": "0",
+    "spark.sql.ui.explainMode": "simple",
+}
+
 
 def require(found, what):
     if not found:
@@ -97,7 +107,15 @@ def spark_session(tmp_path_factory):
     from pyspark.sql import SparkSession
 
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
-    settings = spark_settings(tmp_path_factory.mktemp("spark"))
+    settings = spark_settings(tmp_path_factory.mktemp("spark")) | {
+        # With isolation, an executor asks the driver about every class in its generated code.
+        "spark.sql.artifact.isolation.enabled": "false",
+        "spark.sql.codegen.cache.maxEntries": "2000",
+    }
+    # One collector thread, and enough room from the start that it seldom runs.
+    settings["spark.driver.extraJavaOptions"] += (
+        " -XX:+UseSerialGC -Xms2g -Xmn1g -XX:MetaspaceSize=512m -XX:+UseTransparentHugePages"
+    )
     session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
     session.sparkContext.setLogLevel("OFF")
     yield session
@@ -105,10 +123,15 @@ def spark_session(tmp_path_factory):
 
 
 @pytest.fixture
-def spark_backend(spark_session):
+def spark_backend(spark_session, request):
     """The session, emptied after each test."""
     import ibis
 
+    for name, value in SPARK_INTERPRETED.items():
+        if request.node.get_closest_marker("codegen"):
+            spark_session.conf.unset(name)
+        else:
+            spark_session.conf.set(name, value)
     yield ibis.pyspark.connect(spark_session)
     for schema in spark_session.sql("SHOW DATABASES").collect():
         if schema[0] != "default":

@@ -26,6 +26,7 @@ def assert_holds(built, expected):
     assert_frame_equal(rows, expected, check_row_order=False, check_dtypes=False)
 
 
+@pytest.mark.codegen
 def test_nobody_moves_when_everything_else_changes(project):
     project.load(cohort=USERS[:40])
     project.model("plan", "enroll", "cohort", **DESIGN)

@@ -2,12 +2,14 @@
 
 import numpy as np
 import polars as pl
+import pytest
 
 import mlstrat_sql as mls
 
 LEVELS = ["it's", "a\\", "{% endmacro %}", "{{ x }} {#", "${x}", "é😀", "a\nb", "", None]
 
 
+@pytest.mark.codegen
 def test_the_macro_gives_the_scores_of_predict(project):
     random, rows = np.random.default_rng(0), 300
     level, visits = random.integers(0, len(LEVELS), rows), random.poisson(3, rows)

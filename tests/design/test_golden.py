@@ -18,6 +18,7 @@ def assert_golden(plan, golden):
     assert "".join(arm[0] for arm in plan["arm"]) == golden["arms"]
 
 
+@pytest.mark.codegen
 def test_keys(any_warehouse):
     engine, expected = any_warehouse.engine, pl.DataFrame(GOLDEN["keys"])
     digest = engine.render("digest", "seed || ':' || id")

@@ -119,6 +119,7 @@ def test_randomization_tests_agree_with_plain_sql_on_duckdb(
     assert_frame_equal(mls.randomization_test(table, **arguments), expected, rel_tol=1e-9)
 
 
+@pytest.mark.codegen
 def test_fit_and_scores_are_the_same(any_warehouse):
     history = RESULTS.select(
         "id",
@@ -158,6 +159,7 @@ def test_fit_and_scores_are_the_same(any_warehouse):
         (RESULTS.filter((pl.col("block") != 3) | (pl.col("arm") == "control")), {}),
     ],
 )
+@pytest.mark.codegen
 def test_refusals_have_the_same_words(any_warehouse, frame, options):
     arguments = {"unit": "id", "metrics": "y"} | options
     with pytest.raises(mls.InputError) as on_frame:
@@ -202,6 +204,7 @@ def test_a_taken_name_is_refused(any_warehouse):
         mls.assign(create_table(any_warehouse, "results", RESULTS), unit="id", seed=1)
 
 
+@pytest.mark.codegen
 def test_a_latecomers_covariates_do_not_reach_its_cluster(any_warehouse):
     founders = RESULTS.select("id", "block", "arm", "y", "x1", "score", school="id", wave=2)
     late = founders.with_columns(id=pl.col("id") + 1000, wave=10)

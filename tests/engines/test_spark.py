@@ -7,7 +7,7 @@ from servers import create_table
 import mlstrat_sql as mls
 from mlstrat_sql.sql.render import evaluate
 
-pytestmark = pytest.mark.xdist_group("spark")
+pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.codegen]
 
 
 def executed_plans(session):

@@ -56,6 +56,7 @@ def test_the_sessions_time_zone_plays_no_part(any_warehouse, set_zone, zone, tim
         assert_same(mls.tables.open_table(result).frame(oracle.columns), oracle)
 
 
+@pytest.mark.codegen
 def test_values_of_every_numeric_type_and_ids_of_two(any_warehouse):
     random = np.random.default_rng(1)
     long_decimals = [
@@ -103,6 +104,7 @@ BAD_TABLES = {
 
 
 @pytest.mark.parametrize("message", BAD_TABLES)
+@pytest.mark.codegen
 def test_bad_tables_are_refused(any_warehouse, message):
     users, orders = (
         table.with_columns(pl.Series(*column) for column in changes.items())

@@ -76,6 +76,7 @@ def test_clusters_and_late_outcomes(any_warehouse, users, spend, read):
     )
 
 
+@pytest.mark.codegen
 def test_refusals_name_their_cause(any_warehouse, users):
     with pytest.raises(mls.InputError, match="There is no table or file uzers"):
         any_warehouse.design("a", cohort="uzers", unit="id", score=None)

@@ -16,6 +16,8 @@ from sklearn.tree import DecisionTreeRegressor
 import mlstrat_sql as mls
 from mlstrat_sql.learning.expression import MAX_DEPTH
 
+pytestmark = pytest.mark.codegen  # A large expression must get through code generation.
+
 ODD_NAME = 'it\'s "a" `b` {{ c }}'
 ODD_LEVELS = ["it's", "a\\", "{% endmacro %}", "{{ x }} {#", "${x}", "é😀", "a\nb", "", "A ", "a"]
 
