@@ -70,17 +70,6 @@ def randomization_test(
     return with_numeric_covariates(partial(_tested, options), source, columns, study)
 
 
-def prepared_units(
-    source: Source, columns: Sequence[str], study: Mapping[str, Any]
-) -> pl.DataFrame:
-    """The test's first stage, from which `kernel_draws` draws."""
-    return with_numeric_covariates(_units, source, columns, study)
-
-
-def _units(source: Source, columns: Sequence[str], study: Mapping[str, Any]) -> pl.DataFrame:
-    return source.query("randomization_units", columns, **study)
-
-
 def _tested(
     options: Mapping[str, Any], source: Source, columns: Sequence[str], study: Mapping[str, Any]
 ) -> pl.DataFrame:
@@ -88,14 +77,12 @@ def _tested(
     if isinstance(source, WarehouseSource) and source.engine.dialect != "duckdb":
         # The kernel would need every unit on the client, so a server draws in its own SQL.
         return source.query("randomization_test", columns, **study, **options)
-    prepared = _units(source, columns, study)
-    is_test = prepared["metric"].is_not_null()
-    tests = prepared.filter(is_test).sort("comparison", "metric")
-    units = prepared.filter(~is_test).partition_by("comparison", as_dict=True)
+    prepared = Prepared(prepared_rows(source, columns, study))
+    tests = prepared.tests
     summary = render("randomization_answers", "mlstrat_tests", "mlstrat_draws", settings)
     answers, batch, metric_count = [], [], tests["metric"].max()
     for number, test in enumerate(tests.iter_rows(named=True), 1):
-        batch.append(kernel_draws(units[(test["comparison"],)], test, settings))
+        batch.append(prepared.draws(test, settings))
         may_cut = test["metric"] == metric_count or not settings["shares_draws"]
         if number == tests.height or (may_cut and sum(map(len, batch)) >= DRAWS_PER_QUERY):
             answers.append(
@@ -106,27 +93,40 @@ def _tested(
     return query_frames(results, mlstrat_answers=pl.concat(answers))
 
 
-def kernel_draws(
-    units: pl.DataFrame, test: dict[str, Any], settings: dict[str, Any]
-) -> pl.DataFrame:
-    """What the macro draw_steps gives for one comparison and metric, from the compiled kernel."""
-    from mlstrat_sql.kernels.draws import TERMS, Blocks, enumerate_draws, observed, sample_draws
+def prepared_rows(source: Source, columns: Sequence[str], study: Mapping[str, Any]) -> pl.DataFrame:
+    return source.query("randomization_units", columns, **study)
 
-    blocks = Blocks.of(
-        y=units[f"y{test['metric']}"].to_numpy(),
-        z=units[f"z{test['metric']}"].to_numpy(),
-        treated=units["treated"].to_numpy(),
-        share=units["share"].to_numpy(),
-        is_first=units["place_in_block"].to_numpy() == 1,
-    )
-    seed = int.from_bytes(hashlib.sha256(settings["seed"].encode()).digest()[:8], "little")
-    drawn = (
-        enumerate_draws(blocks)
-        if test["is_exact"]
-        else sample_draws(blocks, settings["draws"], seed)
-    )
-    return (
-        pl.DataFrame(np.vstack([observed(blocks), drawn]), schema=TERMS, orient="row")
-        .with_row_index("draw")
-        .with_columns(comparison=test["comparison"], metric=test["metric"])
-    )
+
+class Prepared:
+    """The test's first stage: a row of `tests` for each comparison and metric, and their units."""
+
+    def __init__(self, rows: pl.DataFrame) -> None:
+        self.tests = rows.drop_nulls("metric").sort("comparison", "metric")
+        self._units = rows[: -self.tests.height]
+
+    def draws(self, test: dict[str, Any], settings: dict[str, Any]) -> pl.DataFrame:
+        """What the macro draw_steps gives for one test, from the compiled kernel."""
+        from mlstrat_sql.kernels.draws import TERMS, Blocks, enumerate_draws, observed, sample_draws
+
+        comparisons, own = self._units["comparison"], test["comparison"]
+        units = self._units[
+            comparisons.search_sorted(own) : comparisons.search_sorted(own, "right")
+        ]
+        blocks = Blocks.of(
+            y=units[f"y{test['metric']}"].to_numpy(),
+            z=units[f"z{test['metric']}"].to_numpy(),
+            treated=units["treated"].to_numpy(),
+            share=units["share"].to_numpy(),
+            is_first=units["place_in_block"].to_numpy() == 1,
+        )
+        seed = int.from_bytes(hashlib.sha256(settings["seed"].encode()).digest()[:8], "little")
+        drawn = (
+            enumerate_draws(blocks)
+            if test["is_exact"]
+            else sample_draws(blocks, settings["draws"], seed)
+        )
+        return (
+            pl.DataFrame(np.vstack([observed(blocks), drawn]), schema=TERMS, orient="row")
+            .with_row_index("draw")
+            .with_columns(comparison=test["comparison"], metric=test["metric"])
+        )

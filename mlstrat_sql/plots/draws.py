@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
+from mlstrat_sql.adjustment.indicators import with_numeric_covariates
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.operations.columns import Covariates, Names, Ratios, plain, study_arguments
-from mlstrat_sql.operations.randomization_test import kernel_draws, prepared_units
+from mlstrat_sql.operations.randomization_test import Prepared, prepared_rows
 from mlstrat_sql.plots.chart import BLUE, FAINT, MOST_PANELS, Chart, canvas, label
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import TableLike, open_table
@@ -60,7 +60,8 @@ def randomization(
         source, unit=unit, metrics=metrics, covariates=covariates, ratios=ratios, **roles
     )
     study |= {"control": plain(control), "missing": missing, "cap": cap}
-    found = list(_distributions(prepared_units(source, columns, study), settings))
+    prepared = Prepared(with_numeric_covariates(prepared_rows, source, columns, study))
+    found = list(_distributions(prepared, settings))
     with canvas([2.9 if len(found) == 1 else 2.2] * len(found)) as (figure, all_axes):
         for axes, distribution in zip(all_axes, found, strict=True):
             _draw(axes, distribution)
@@ -68,15 +69,14 @@ def randomization(
     return Chart(figure, f"If treatment did nothing, the share of draws as extreme: {shares}")
 
 
-def _distributions(prepared: pl.DataFrame, settings: dict[str, Any]) -> Iterator[Distribution]:
-    tests = prepared.drop_nulls("metric")
+def _distributions(prepared: Prepared, settings: dict[str, Any]) -> Iterator[Distribution]:
+    tests = prepared.tests.sort("metric", "comparison")
     if tests.height > MOST_PANELS:
         raise InputError(
             f"A chart holds {MOST_PANELS} tests, not {tests.height}. Give fewer metrics."
         )
     for test in tests.iter_rows(named=True):
-        units = prepared.filter(pl.col("metric").is_null(), comparison=test["comparison"])
-        terms = kernel_draws(units, test, settings)
+        terms = prepared.draws(test, settings)
         is_studentized = settings["statistic"] == "studentized" and test["can_studentize"]
         values = terms["dy"] / (terms["cyy"].clip(0).sqrt() if is_studentized else 1)
         observed, *drawn = values.fill_nan(0)

@@ -11,7 +11,8 @@ from servers import create_table
 
 import mlstrat_sql as mls
 from mlstrat_sql.adjustment import methods
-from mlstrat_sql.operations.randomization_test import prepared_units
+from mlstrat_sql.adjustment.indicators import with_numeric_covariates
+from mlstrat_sql.operations.randomization_test import prepared_rows
 from mlstrat_sql.tables import open_table
 
 REGIONS = {0: "north", 1: "North", 2: "it's \\ ${x}", 3: None}
@@ -85,7 +86,9 @@ def test_the_draws_of_a_chart_take_text_too():
     study = STUDY | {"arm": "arm", "control": "control", "block": "block", "missing": "error"}
     study |= dict.fromkeys(["score", "cluster", "cap"]) | {"metrics": ["y"]}
     prepared, expected = (
-        prepared_units(open_table(frame), frame.columns, study | {"covariates": covariates})
+        with_numeric_covariates(
+            prepared_rows, open_table(frame), frame.columns, study | {"covariates": covariates}
+        )
         for covariates in (["region", "joined"], numbers)
     )
     assert_frame_equal(prepared, expected, abs_tol=1e-6)
