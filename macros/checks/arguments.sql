@@ -34,6 +34,14 @@
     {{ return(names) }}
 {% endmacro %}
 
+{% macro column_list(argument, value) %}
+    {% set names = mlstrat.name_list(argument, value) %}
+    {% if '' in names %}
+        {% do mlstrat.refuse(argument ~ ' holds an empty name, which SQL cannot spell. Rename that column.') %}
+    {% endif %}
+    {{ return(names) }}
+{% endmacro %}
+
 {% macro column_name(argument, value) %}
     {% if value is not string or value | string == '' %}
         {% do mlstrat.refuse(argument ~ ' must be the name of one column.') %}

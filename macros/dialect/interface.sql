@@ -68,11 +68,6 @@
 {# The top 60 bits of the first (half = 0) or last (half = 1) eight bytes, read little-endian. #}
 {% macro digest_key(digest, half) %}{{ return(adapter.dispatch('digest_key', 'mlstrat')(digest, half)) }}{% endmacro %}
 
-{# For engines whose digest is hex: that half's 16 digits, with the bytes reversed. #}
-{% macro little_endian_digits(digest, half) -%}
-({% for byte in range(8) %}{{ '' if loop.first else ' || ' }}substr({{ digest }}, {{ 16 * half + 15 - 2 * byte }}, 2){% endfor %})
-{%- endmacro %}
-
 {# A column of any type as text, whole numbers without a fraction: 7, 7.00 and '7' agree. #}
 {% macro label(column) %}{{ return(adapter.dispatch('label', 'mlstrat')(column)) }}{% endmacro %}
 

@@ -11,8 +11,10 @@
 
 {% macro postgres__digest(text) %}md5(convert_to({{ text }}, 'UTF8')){% endmacro %}
 
+{# Reversing the digits reverses the bytes, and the two digits of each, which the masks swap back. #}
 {% macro postgres__digest_key(digest, half) -%}
-cast(cast('x' || {{ mlstrat.little_endian_digits(digest, half) }} as bit(60)) as bigint)
+{% set bits = "cast('x' || reverse(substr(" ~ digest ~ ', ' ~ (16 * half + 1) ~ ', 16)) as bit(64))' -%}
+cast(({{ bits }} & x'0f0f0f0f0f0f0f0f') | (({{ bits }} >> 8) & x'00f0f0f0f0f0f0f0') as bigint)
 {%- endmacro %}
 
 {# PostgreSQL checks every cast while it plans, so a column of unknown type goes through text. #}

@@ -58,7 +58,7 @@ aggregate(array_sort(collect_list({{ value }})), 0D, (total, term) -> total + te
 {% macro spark__digest(text) %}md5({{ text }}){% endmacro %}
 
 {% macro spark__digest_key(digest, half) -%}
-cast(conv(left({{ mlstrat.little_endian_digits(digest, half) }}, 15), 16, 10) as bigint)
+cast(conv(left({% for byte in range(8) %}{{ '' if loop.first else ' || ' }}substr({{ digest }}, {{ 16 * half + 15 - 2 * byte }}, 2){% endfor %}, 15), 16, 10) as bigint)
 {%- endmacro %}
 
 {# Spark checks every cast while it plans, so a column of unknown type goes through text. #}

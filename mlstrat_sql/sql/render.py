@@ -12,6 +12,7 @@ from mlstrat_sql.sql.package import ENVIRONMENT, OPERATIONS, dispatch, macro_sou
 # The parts of a table's name lie between dots, unless they are in double quotes.
 QUOTED_PART = '"(?:[^"]|"")+"'
 NAME_PART = f"{QUOTED_PART}|[^.]+"
+_UNSPEAKABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
 def evaluate(macro: str, /, *arguments: object, dialect: str = "duckdb", **keywords: object) -> Any:
@@ -21,7 +22,13 @@ def evaluate(macro: str, /, *arguments: object, dialect: str = "duckdb", **keywo
 
 def render(macro: str, /, *arguments: object, **keywords: Any) -> str:
     """The SQL that a macro of the package writes."""
-    return str(evaluate(macro, *arguments, **keywords)).strip()
+    sql = str(evaluate(macro, *arguments, **keywords)).strip()
+    if found := _UNSPEAKABLE.search(sql):
+        raise InputError(
+            f"SQL cannot spell the character {found[0]!r}, which is in a name, label, seed or "
+            f"category (near {sql[max(found.start() - 20, 0) : found.end()]!r}). Remove it."
+        )
+    return sql
 
 
 def to_sql(operation: str, /, *tables: str, dialect: str = "duckdb", **arguments: object) -> str:

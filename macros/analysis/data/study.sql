@@ -75,7 +75,7 @@
 
 {# The names of the metrics and then of the ratios, the ratios' numbers, and the columns to read. #}
 {% macro measured_columns(metrics, ratios) %}
-    {% set metrics = mlstrat.name_list('metrics', metrics) %}
+    {% set metrics = mlstrat.column_list('metrics', metrics) %}
     {% if ratios is not none and ratios is not mapping %}
         {% do mlstrat.refuse("ratios must map each name to its numerator and denominator, as in {'order_value': ['revenue', 'orders']}.") %}
     {% endif %}
@@ -87,7 +87,7 @@
     {% set inputs = [] %}
     {% for name in metrics %}{% do inputs.append({'column': 'y' ~ loop.index, 'name': name, 'metric': loop.index}) %}{% endfor %}
     {% for name in ratio_names %}
-        {% set pair = mlstrat.name_list('The ratio ' ~ name, ratios.get(name)) %}
+        {% set pair = mlstrat.column_list('The ratio ' ~ name, ratios.get(name)) %}
         {% if pair | length != 2 %}
             {% do mlstrat.refuse('The ratio ' ~ name ~ ' must list two columns: its numerator, then its denominator.') %}
         {% elif name in metrics %}
@@ -109,10 +109,10 @@
             {% endif %}
         {% endfor %}
         {% for metric in metrics %}
-            {% do lists.append({'metrics': [loop.index], 'names': mlstrat.name_list('covariates', covariates.get(metric))}) %}
+            {% do lists.append({'metrics': [loop.index], 'names': mlstrat.column_list('covariates', covariates.get(metric))}) %}
         {% endfor %}
     {% else %}
-        {% do lists.append({'metrics': range(1, metrics | length + 1) | list, 'names': mlstrat.name_list('covariates', covariates)}) %}
+        {% do lists.append({'metrics': range(1, metrics | length + 1) | list, 'names': mlstrat.column_list('covariates', covariates)}) %}
     {% endif %}
     {% for list in lists %}
         {% if list.names | length > 30 %}
@@ -146,7 +146,7 @@
 {% macro readouts(exposed, received, by, score_quantiles, score) %}
     {% set exposed = mlstrat.optional_column_name('exposed', exposed) %}
     {% set received = mlstrat.optional_column_name('received', received) %}
-    {% set by = mlstrat.name_list('by', by) %}
+    {% set by = mlstrat.column_list('by', by) %}
     {% set quantiles = 0 if score_quantiles is none else mlstrat.whole_number('score_quantiles', score_quantiles, 2, 20) %}
     {% if quantiles > 0 and score is none %}
         {% do mlstrat.refuse('score_quantiles needs the score. Set score to its column.') %}
