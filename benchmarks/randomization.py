@@ -37,7 +37,7 @@ def with_scipy(frame):
 def jobs():
     for name, units, block, target in [
         ("200k units in blocks of 4", 200_000, "block", 75),
-        ("64k units without blocks", 64_000, None, None),
+        ("64k units without blocks", 64_000, None, 10),
         ("1,000 units in blocks of 4", 1_000, "block", None),
     ]:
         frame = results(units)

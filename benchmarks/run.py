@@ -9,6 +9,7 @@ import sys
 import time
 from itertools import chain
 
+import analysis
 import assignment
 import fit_and_assign
 import mlrate
@@ -27,9 +28,8 @@ def seconds(work):
 
 def main(words):
     print("| job | peer | peer, s | ours, s | times as fast | target |\n|---|---|---|---|---|---|")
-    for job, peer_name, peer, ours, target in chain(
-        *(module.jobs() for module in (scoring, assignment, randomization, fit_and_assign, mlrate))
-    ):
+    modules = scoring, assignment, analysis, randomization, fit_and_assign, mlrate
+    for job, peer_name, peer, ours, target in chain.from_iterable(m.jobs() for m in modules):
         if words and not any(word in job for word in words):
             continue
         first, _ = seconds(peer), seconds(ours)
