@@ -26,6 +26,9 @@
     {% elif value is not none %}
         {% do mlstrat.refuse(argument ~ ' must be a name or a list of names, not ' ~ value | string ~ '.') %}
     {% endif %}
+    {% if names | length > 10000 %}
+        {% do mlstrat.refuse(argument ~ ' lists ' ~ names | length ~ ' names, and the limit is 10000. Give names, not a column of values.') %}
+    {% endif %}
     {% for name in names %}
         {% if names.index(name) != loop.index0 %}
             {% do mlstrat.refuse(argument ~ ' lists ' ~ name ~ ' twice. List each once.') %}

@@ -1,4 +1,8 @@
-{% macro spark__quote_name(name) %}{{ return('`' ~ name | replace('`', '``') ~ '`') }}{% endmacro %}
+{# Spark would replace ${...} by a setting or an environment variable, and a name has no escape for it. #}
+{% macro spark__quote_name(name) %}
+    {% if '${' in name %}{% do mlstrat.refuse('Spark cannot read the name ' ~ name ~ ', because of its ${. Rename it.') %}{% endif %}
+    {{ return('`' ~ name | replace('`', '``') ~ '`') }}
+{% endmacro %}
 
 {# Spark substitutes variables such as ${name} before it parses, even inside text. #}
 {% macro spark__literal(text) %}{{ return("'" ~ text | replace('\\', '\\\\') | replace("'", "\\'") | replace('${', '$\\{') ~ "'") }}{% endmacro %}

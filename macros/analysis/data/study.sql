@@ -40,6 +40,7 @@
     {% endif %}
     {% set sources = mlstrat.numbered('x', names) + ([] if score is none else ['x0']) %}
     {% set fits = mlstrat.fits(lists, names, score is not none, missing == 'attrition') %}
+    {% do mlstrat.limit_fits(fits) %}
     {% set predictors = [] %}
     {% set scores = [] %}
     {% for fit in fits %}
@@ -140,6 +141,15 @@
         {% endfor %}
     {% endfor %}
     {{ return(fits) }}
+{% endmacro %}
+
+{# A regression's SQL grows with the square of its covariates. #}
+{% macro limit_fits(fits) %}
+    {% set squares = [] %}
+    {% for fit in fits %}{% do squares.append((fit.names | length) ** 2) %}{% endfor %}
+    {% if squares | sum > 18000 %}
+        {% do mlstrat.refuse('Here each metric has a regression of its own, and their squared numbers of covariates sum to ' ~ squares | sum ~ '. The limit is 18000, as for 20 metrics with 30 each. Analyse fewer metrics at a time.') %}
+    {% endif %}
 {% endmacro %}
 
 {# The arguments that only analyze has. Each of the `dimensions` is cut into segments. #}
