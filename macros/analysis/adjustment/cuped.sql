@@ -82,6 +82,7 @@ leveraged as (
     from deviations
     {{ mlstrat.look_up('fits', 'fits') }} on fits.comparison = deviations.comparison
     where {{ mlstrat.passed('fit_guard') }}
+    {{ mlstrat.computed_once() }}
 ),
 adjusted as (
     select

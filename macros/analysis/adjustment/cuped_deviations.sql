@@ -47,5 +47,6 @@ deviations {{ kept }} (
         weight, leverage_scale, contrast, u.*
     from (select * from fit_rows where {{ mlstrat.by_unit() }}) as u
     left join cell_offsets as c on c.comparison = u.comparison and c.treated = u.treated and c.block = u.block
+    {{ mlstrat.computed_once() }}
 )
 {%- endmacro %}

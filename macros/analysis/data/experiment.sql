@@ -25,12 +25,18 @@ arm_pairs {{ mlstrat.as_materialized() }} (
 ),
 block_arms {{ mlstrat.as_materialized() }} (
     select
-        {% for side in ['1', '0'] %}
-        {{ mlstrat.double('count(distinct case when treated = ' ~ side ~ ' then cluster_id end)') if clustered else 'sum(' ~ mlstrat.double('treated' if loop.first else '1 - treated') ~ ')' }} as n{{ side }},
+        {% for is_side in ['treated', '1 - treated'] %}
+        sum({{ mlstrat.double(is_side) }} * units) as n{{ '1' if loop.first else '0' }},
         {% endfor %}
         arm_number, block
-    from input
-    {{ mlstrat.look_up('arm_pairs', 'arm_pairs') }} on side = input.arm
+    {% if clustered %}
+    from (select distinct block, arm, cluster_id, 1 as units from input) as counted
+    {% elif study.block is none %}
+    from (select 1 as block, arm, people as units from arms) as counted
+    {% else %}
+    from (select block, arm, 1 as units from input) as counted
+    {% endif %}
+    {{ mlstrat.look_up('arm_pairs', 'arm_pairs') }} on side = counted.arm
     group by arm_number, block
 ),
 {{ mlstrat.guard_step('guard', mlstrat.experiment_faults(study)) }},

@@ -41,18 +41,25 @@ input {{ mlstrat.as_materialized() }} (
 predictor_scales {{ mlstrat.as_materialized() }} (
     select
         {% for column in study.sources %}
-        avg({{ mlstrat.number(column) }}) as {{ column }}_mean,
-        max({{ mlstrat.number(column) }}) - min({{ mlstrat.number(column) }}) as {{ column }}_range,
-        nullif(stddev_pop({{ mlstrat.number(column) }}), 0) as {{ column }}_sd{{ '' if loop.last else ',' }}
+        avg({{ column }}) as {{ column }}_mean,
+        max({{ column }}) - min({{ column }}) as {{ column }}_range,
+        nullif(stddev_pop({{ column }}), 0) as {{ column }}_sd{{ '' if loop.last else ',' }}
         {% endfor %}
-    from input
-    where {{ mlstrat.passed('guard') }}
+    from (
+        select
+            {% for column in study.sources %}
+            {{ mlstrat.number(column) }} as {{ column }}{{ '' if loop.last else ',' }}
+            {% endfor %}
+        from input
+        where {{ mlstrat.passed('guard') }}
+        {{ mlstrat.computed_once() }}
+    ) as numbers
 ),
 {% endif %}
 {% if study.cap is not none %}
 {{ mlstrat.cap_step(study) }},
 {% endif %}
-{{ 'unranked' if readouts.quantiles > 0 else 'members' }} {{ mlstrat.as_materialized() if readouts.quantiles > 0 else mlstrat.as_inlined() }} (
+{{ 'unranked' if readouts.quantiles > 0 else 'members' }} {{ mlstrat.as_materialized() if readouts.quantiles > 0 else mlstrat.as_converted() }} (
     select
         {% for input in study.inputs %}
         {{ mlstrat.filled(input.column) if study.cap is none else mlstrat.capped(study, input) }} as {{ input.column }},

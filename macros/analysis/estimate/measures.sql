@@ -37,6 +37,7 @@
         {% endif %}
         comparison, treated, block{{ ', id' if has_segments else '' }}
     from adjusted
+    {{ mlstrat.computed_once() }}
 )
 {%- if has_segments %},
 {{ mlstrat.contrast_steps(study) }}

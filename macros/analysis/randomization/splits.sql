@@ -114,7 +114,7 @@ split_terms {{ mlstrat.as_materialized() }} (
 {% macro random_keys_step(name, source, text, test) %}
 {{ name }} {{ mlstrat.as_materialized() }} (
     select *, {{ mlstrat.digest_key('digest', 0) }} % 2147483647 as key_1, {{ mlstrat.digest_key('digest', 1) }} % 2147483647 as key_2
-    from (select *, {{ mlstrat.digest(test.seed ~ " || '" ~ name ~ ":' || " ~ text) }} as digest from {{ source }} as unkeyed) as hashed
+    from (select *, {{ mlstrat.digest(test.seed ~ " || '" ~ name ~ ":' || " ~ text) }} as digest from {{ source }} as unkeyed {{ mlstrat.computed_once() }}) as hashed
 )
 {%- endmacro %}
 
