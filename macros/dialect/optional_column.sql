@@ -5,10 +5,16 @@
 (select *, try_cast({{ name }} as double) as mlstrat_{{ name }} from (select * from {{ step }} union all by name select null as {{ name }} where false))
 {%- endmacro %}
 
-{% macro postgres__with_number(step, name) -%}
-(select *, cast(substring(to_json(mlstrat_row.*) ->> '{{ name }}' from '^[0-9]+(?:[.][0-9]+)?(?:e-[0-9][0-9])?') as double precision) as mlstrat_{{ name }} from {{ step }} as mlstrat_row)
+{# A name that the step lacks is looked for in the enclosing query, which has it as NULL. #}
+{% macro default__with_number(step, name) -%}
+(select mlstrat_row.* from (select {{ mlstrat.double('null') }} as {{ name }}) as fallback, lateral (select *, {{ mlstrat.number_in_text(mlstrat.text(name)) }} as mlstrat_{{ name }} from {{ step }} as mlstrat_step) as mlstrat_row)
 {%- endmacro %}
 
-{% macro spark__with_number(step, name) -%}
-(select *, try_cast(get_json_object(to_json(struct(*)), '$.{{ name }}') as double) as mlstrat_{{ name }} from {{ step }})
+{# NULL unless the text is a number. #}
+{% macro number_in_text(text) %}{{ return(adapter.dispatch('number_in_text', 'mlstrat')(text)) }}{% endmacro %}
+
+{% macro postgres__number_in_text(text) -%}
+cast(substring({{ text }} from '^[0-9]+(?:[.][0-9]+)?(?:e-[0-9][0-9])?') as double precision)
 {%- endmacro %}
+
+{% macro spark__number_in_text(text) %}try_cast({{ text }} as double){% endmacro %}

@@ -19,7 +19,7 @@ with input as (
 {{ mlstrat.guard_step('guard', [mlstrat.no_rows_fault(), 'select message from (' ~ fault ~ ') as judged where message is not null']) }},
 binned as (
     select arm, score, y, least(floor(percent_rank() over (order by score) * {{ bins }}), {{ bins - 1 }}) as bin
-    from (select arm, {{ mlstrat.number('score') }} as score, {{ y }} as y from input where {{ mlstrat.passed('guard') }}) as numbers
+    from (select arm, {{ mlstrat.number('score') }} as score, {{ y }} as y from input where {{ mlstrat.passed('guard') }} {{ mlstrat.computed_once() }}) as numbers
 )
 select arm, avg(score) as score, avg(y) as outcome, stddev_samp(y) / sqrt(nullif(count(y), 0)) as std_error
 from binned

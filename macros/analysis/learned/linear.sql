@@ -84,6 +84,7 @@ fit_rows as (
     {% if blocked %}
     join block_means as m on m.block = u.block and m.fold = u.fold
     {% endif %}
+    {{ mlstrat.computed_once() }}
 )
 {%- endmacro %}
 
