@@ -1,6 +1,7 @@
 """Runs a surface's cells in another process, so that one which overruns can be stopped."""
 
 import multiprocessing
+import os
 import time
 import warnings
 from contextlib import suppress
@@ -106,6 +107,7 @@ class _Session:
 
 
 def _serve(pipe, surface_name, server):
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # DuckDB draws a progress bar among the tables.
     warnings.simplefilter("ignore", mls.ModelWarning)
     kind, session, warm = SURFACES[surface_name], None, None
     while True:

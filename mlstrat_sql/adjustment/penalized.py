@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
 from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.threads import OWN_WARNING_FILTERS
 
 # Of features and an outcome, scaled so that X'X holds correlations: slopes for each penalty.
 Path = Callable[[Floats, Floats, Floats], Floats]
@@ -24,7 +25,7 @@ ROUNDING = 1e-9
 
 def _elastic_net(l1_ratio: float, x: Floats, y: Floats, penalties: Floats) -> Floats:
     rows, width = x.shape
-    with warnings.catch_warnings():
+    with OWN_WARNING_FILTERS:
         # The weakest penalties may not converge; the held-out folds judge them as they are.
         warnings.simplefilter("ignore", ConvergenceWarning)
         slopes: Floats = enet_path(

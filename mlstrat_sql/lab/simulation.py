@@ -14,10 +14,10 @@ from mlstrat_sql.lab.splits import Round, Twins
 from mlstrat_sql.lab.trial import Trial, run_trial
 from mlstrat_sql.learning.covariates import describe, encode
 from mlstrat_sql.learning.model import Model
-from mlstrat_sql.learning.training import one_thread
 from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.operations.assign import assign
 from mlstrat_sql.operations.pretest import Pretest
+from mlstrat_sql.threads import ONE_BLAS_THREAD
 
 
 class Settings(NamedTuple):
@@ -60,7 +60,7 @@ def simulate(pretest: Pretest, rounds: Sequence[Round], settings: Settings) -> I
             contenders = {name: CONTENDERS[name](choices) for name in settings.designs}
             known = outcome[models.untreated(place)]
             for cohort in round.cohorts:
-                with one_thread("blas"):
+                with ONE_BLAS_THREAD:
                     results = dict(_results(models, cohort, contenders, settings, number))
                 error = np.mean((outcome[cohort.untreated] - known.mean()) ** 2)
                 yield Split(first + place, len(known), float(error), results)

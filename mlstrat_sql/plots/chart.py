@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 import polars as pl
 
 from mlstrat_sql.errors import InputError
+from mlstrat_sql.threads import OWN_WARNING_FILTERS
 from mlstrat_sql.writing import write_whole
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ def canvas(heights: Sequence[float]) -> Iterator[tuple["Figure", list["Axes"]]]:
 def _styled() -> Iterator[None]:
     from matplotlib import style
 
-    with _ONE_STYLE_AT_A_TIME, style.context(["default", STYLE]), warnings.catch_warnings():
+    with _ONE_STYLE_AT_A_TIME, style.context(["default", STYLE]), OWN_WARNING_FILTERS:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has its own fonts.
         yield
 

@@ -7,6 +7,7 @@ from scipy import stats
 
 import mlstrat_sql as mls
 from mlstrat_sql import power
+from mlstrat_sql.planning import reading
 
 Y = {"unit": "id", "outcome": "y"}
 Z = stats.norm.isf(0.025) + stats.norm.ppf(0.8)
@@ -138,3 +139,17 @@ def test_bad_input_names_the_fix(history, brief, arguments, message):
     rows = history[:500].with_columns(flat=1, gappy=pl.col("y").shift(), word=pl.lit("a"))
     with pytest.raises(mls.InputError, match=message):
         power(rows, **Y | {"score": "habit"} | arguments)
+
+
+def test_a_text_with_many_values_shrinks_the_sample_that_is_encoded(history, brief, monkeypatch):
+    sizes, encode = [], reading.feature_matrix
+
+    def recorded(columns):
+        sizes.append((matrix := encode(columns)).size)
+        return matrix
+
+    monkeypatch.setattr(reading, "MAX_CELLS", 100_000)
+    monkeypatch.setattr(reading, "feature_matrix", recorded)
+    rows = history.with_columns(town=(pl.col("id") % 49).cast(pl.String))
+    power(rows, **Y, n=400, covariates=["habit", "town"], learner="ridge")
+    assert sizes == [pytest.approx(100_000, rel=0.1)]
