@@ -154,7 +154,8 @@ class DuckDB(_AnyDuckDB):
             try:
                 self.query("BEGIN")
                 result = statements()
-                self.connection.commit()
+                log("COMMIT")
+                self.connection.commit()  # Not by `query`, which might try it again.
                 return result
             except BaseException:
                 with suppress(duckdb.TransactionException):  # A failed commit has already ended it.

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 CELLS_PER_BATCH = 1_000_000
 NAME_BYTES = 63
+ANALYZED_AT_EACH_END = 30  # Columns.
 
 # The types that both sides have. Others come as psycopg reads them, and cannot be sent.
 TYPES: dict[str, Any] = {
@@ -80,7 +81,9 @@ class Postgres(Engine):
     def snapshot(self, sql: str) -> str:
         with self._new_table() as name:
             try:
-                self.query(f"CREATE TEMP TABLE {name} AS {sql};\nANALYZE {name}")
+                with self.transaction():
+                    self.query(f"CREATE TEMP TABLE {name} AS {sql}")
+                    self._analyze(name)
             except psycopg.errors.DuplicateColumn:
                 self.query(f"SELECT count(*) FROM ({sql}) AS t")  # Its guard says it better.
                 raise
@@ -126,8 +129,14 @@ class Postgres(Engine):
                 with cursor.copy(f"COPY {name} FROM STDIN (FORMAT csv)") as copy:
                     for part in batch.iter_slices(CELLS_PER_BATCH // batch.width):
                         copy.write(_as_csv(part))
-            self.query(f"ANALYZE {name}")
+            self._analyze(name)
             return name
+
+    def _analyze(self, table: str) -> None:
+        """Its time grows with the square of the width. Ids come first, and added columns last."""
+        names = self.query(f"SELECT * FROM {table} LIMIT 0").columns
+        ends = dict.fromkeys(names[:ANALYZED_AT_EACH_END] + names[-ANALYZED_AT_EACH_END:])
+        self.query(f"ANALYZE {table} ({', '.join(map(self.quote, ends))})")
 
     def _unread(self, tables: set[str]) -> set[str]:
         read = self.query(
