@@ -15,7 +15,7 @@ import polars as pl
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.files.column_types import typed_columns
 from mlstrat_sql.files.conversions import flattened, portable, spelled
-from mlstrat_sql.files.grid import as_lists, find_cells
+from mlstrat_sql.files.grid import as_lists, find_cells, require_filled
 from mlstrat_sql.files.reading import Column, Reading, option
 from mlstrat_sql.series import unnamed
 from mlstrat_sql.threads import OWN_WARNING_FILTERS
@@ -35,9 +35,12 @@ def read(path: Path, reading: Reading) -> list[Column]:
     for row in rows:
         while row and not row[-1]:
             row.pop()
+    while rows and not rows[-1]:
+        rows.pop()
     width = max(map(len, rows), default=0)
-    # One stray cell far down and to the right must not fill all the empty rows above it.
-    cells = find_cells(as_lists(row and row + [""] * (width - len(row)) for row in rows), reading)
+    advice = "Delete the stray cells far below or to the right of the table."
+    require_filled(len(rows), width, sum(len(row) - row.count("") for row in rows), advice)
+    cells = find_cells(as_lists(row + [""] * (width - len(row)) for row in rows), reading)
     return typed_columns(cells, reading)
 
 

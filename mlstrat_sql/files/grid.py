@@ -13,6 +13,7 @@ from mlstrat_sql.files.reading import Reading, is_among, option
 
 HEAD_ROWS = 200
 BATCH_ROWS = 10_000
+MANY_CELLS, CELLS_PER_VALUE = 20_000_000, 100
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 _TOTAL = r"(?i)^(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|average|mean):?$"
 
@@ -61,6 +62,14 @@ def find_cells(lines: pl.Series, reading: Reading) -> Cells:
         if name or not (column.is_null().all() or (place == 0 and _counts_rows(column)))
     ]
     return Cells(columns, layout["row"])
+
+
+def require_filled(rows: int, columns: int, values: int, advice: str) -> None:
+    """A small file can outline a table that no memory would hold."""
+    if rows * columns > max(MANY_CELLS, CELLS_PER_VALUE * values):
+        raise InputError(
+            f"It spans {rows:,} rows of {columns:,} columns, nearly all empty. {advice}"
+        )
 
 
 def trimmed(cells: pl.Series) -> pl.Series:

@@ -11,20 +11,25 @@ import polars as pl
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.files.column_types import typed_columns
 from mlstrat_sql.files.conversions import as_json, spelled
-from mlstrat_sql.files.grid import BATCH_ROWS, Cells, trimmed
+from mlstrat_sql.files.grid import BATCH_ROWS, Cells, require_filled, trimmed
 from mlstrat_sql.files.reading import Column, Reading
 
 
 def read(path: Path, reading: Reading) -> list[Column]:
     """Through text, since exports quote their dates and long integers."""
-    records, rows, parts = _records(reading.decoded(path)), [], []
+    records, parts, values = _records(reading.decoded(path)), [], 0
+    rows: list[int] = []
+    names: dict[str, Any] = {}
     # In batches, since Python's own objects take ten times the room.
     while batch := dict(islice(records, BATCH_ROWS)):
-        names = dict.fromkeys(name for record in batch.values() for name in record)
-        texts = {name: [spelled(r.get(name), reading) for r in batch.values()] for name in names}
-        parts.append((len(batch), {name: trimmed(pl.Series(texts[name])) for name in names}))
+        own = dict.fromkeys(name for record in batch.values() for name in record)
+        names |= own
         rows += batch
-    if not (names := dict.fromkeys(name for _, part in parts for name in part)):
+        values += sum(map(len, batch.values()))
+        require_filled(len(rows), len(names), values, "Give every object the same keys.")
+        texts = {name: [spelled(r.get(name), reading) for r in batch.values()] for name in own}
+        parts.append((len(batch), {name: trimmed(pl.Series(texts[name])) for name in own}))
+    if not names:
         raise InputError("It is empty. Check the export that made it.")
     nulls = pl.Series(dtype=pl.String).extend_constant(None, BATCH_ROWS)
     columns = [

@@ -15,8 +15,10 @@ from mlstrat_sql.learning.trees import Floats
 
 LineMaker = Callable[[int, int], Any]  # An estimator for so many features and rows.
 
+MAX_FEATURES = 5000  # Of more, even counting the products would take gigabytes.
 MAX_PRODUCTS = 10_000
 MAX_CELLS = 50_000_000  # Rows times products.
+_FEWER = "List fewer covariates, or use learner='auto', whose trees find interactions."
 
 
 def train_second_order(estimator: LineMaker, features: Floats, outcome: Floats) -> Learned:
@@ -61,7 +63,11 @@ def _informative_pairs(
     It is one for two-valued rows that lack one of their four combinations: an indicator with
     itself, or with another of the same text.
     """
-    rows = values.shape[1]
+    width, rows = values.shape
+    if width > MAX_FEATURES:
+        raise InputError(
+            f"degree=2 takes at most {MAX_FEATURES:,} features, not {width:,}. {_FEWER}"
+        )
     lowest, highest = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
     varies = beyond_rounding(values.std(axis=1), centres)
     two_valued = ((values == lowest) | (values == highest)).all(axis=1)
@@ -77,8 +83,7 @@ def _informative_pairs(
     if count > MAX_PRODUCTS or count * rows > MAX_CELLS:
         raise InputError(
             f"degree=2 would add {count:,} squares and products to each of {rows:,} rows. It takes "
-            f"at most {MAX_PRODUCTS:,}, and {MAX_CELLS:,} values in all. List fewer covariates, "
-            "or use learner='auto', whose trees find interactions."
+            f"at most {MAX_PRODUCTS:,}, and {MAX_CELLS:,} values in all. {_FEWER}"
         )
     first, second = np.nonzero(informative)
     return first, second

@@ -72,12 +72,15 @@ def covariate_names(
 
 
 def training_rows(
-    source: Source, unit: str, outcome: str, covariates: Sequence[str], seed: int
+    source: Source, unit: str, outcome: str, covariates: Sequence[str], seed: int, width: int = 0
 ) -> pl.DataFrame:
-    """All the rows, or past a limit a sample that is the same on every engine."""
+    """All the rows, or past a limit a sample that is the same on every engine.
+
+    `width` is the number of values that a row becomes, where that exceeds its columns.
+    """
     units = source.query("check_pretest", [unit, outcome], unit=unit, outcome=outcome).item()
     columns = [*covariates, outcome]
-    most = min(MAX_ROWS, MAX_CELLS // len(columns))
+    most = min(MAX_ROWS, MAX_CELLS // max(len(columns), width))
     if units <= most:
         rows = source.frame(columns)
     else:

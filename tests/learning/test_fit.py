@@ -190,3 +190,16 @@ def test_bad_arguments(customers, options, message):
 def test_bad_tables(customers, change, message):
     with pytest.raises(mls.InputError, match=message):
         fit(change(customers))
+
+
+def test_a_pretest_whose_texts_make_too_many_features_is_sampled(monkeypatch):
+    row = np.arange(3000)
+    table = history(row % 50 + row % 7, city=(row % 50).astype(str))
+    whole = fit(table, learner="ols")
+    monkeypatch.setattr("mlstrat_sql.operations.pretest.MAX_CELLS", 50 * 1000)
+    assert fit(table, learner="ols").to_bytes() == whole.to_bytes()
+    monkeypatch.setattr(sys.modules["mlstrat_sql.operations.fit"], "MAX_ENCODED", 50 * 2999)
+    sampled = fit(table, learner="ols")
+    assert sampled.to_bytes() == fit(table.reverse(), learner="ols").to_bytes()
+    monkeypatch.setattr("mlstrat_sql.operations.pretest.MAX_ROWS", 1000)
+    assert sampled.to_bytes() == fit(table, learner="ols").to_bytes() != whole.to_bytes()

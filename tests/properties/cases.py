@@ -74,6 +74,20 @@ class Case(NamedTuple):
         return f"Case({self.frame.height} rows, {self.arguments})"
 
 
+def flags(arguments):
+    """The arguments as the command takes them."""
+    for name, value in arguments.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            yield flag
+        elif isinstance(value, dict):
+            joiner = "/" if name == "ratios" else ","
+            for key, item in value.items():
+                yield f"{flag}={key}={joiner.join(item) if isinstance(item, list) else item}"
+        elif value is not None or name in ("block", "score"):
+            yield f"{flag}={','.join(value) if isinstance(value, list) else value}"
+
+
 def shuffled(frame, seed=0):
     return frame.sample(fraction=1, shuffle=True, seed=seed)
 

@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from properties.cases import pick
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -41,6 +42,9 @@ class Parts:
         for name, values in arrays.items():
             self.arrays[name] = np.array(values, DTYPES.get(name, "<f8"))
             self.header["lengths"][name] = len(values)
+
+    def rows(self):
+        return pl.read_parquet(FIXTURES / f"model_format_{self.version}.parquet").drop("score")
 
     def to_bytes(self):
         payload = b"".join(array.tobytes() for array in self.arrays.values())

@@ -12,14 +12,12 @@ import numpy as np
 import polars as pl
 import pytest
 from properties.cases import TIMES
-from properties.model_damage import FIXTURES, Parts, damaged
+from properties.model_damage import Parts, damaged
 
 import mlstrat_sql as mls
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-ROWS = {
-    n: pl.read_parquet(FIXTURES / f"model_format_{n}.parquet")[:70].drop("score") for n in (1, 2)
-}
+ROWS = {version: Parts(version).rows()[:70] for version in (1, 2)}
 
 
 def as_numbers(rows):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from properties.cases import EXACT_LAYOUT, assert_same, designs, examples, studies
+from properties.cases import EXACT_LAYOUT, assert_same, designs, examples, flags, studies
 from servers import create_table
 
 import mlstrat_sql as mls
@@ -17,19 +17,6 @@ from mlstrat_cli import main
 
 pytestmark = pytest.mark.xdist_group("postgres")
 NUMBERS = itertools.count()
-
-
-def flags(arguments):
-    for name, value in arguments.items():
-        flag = "--" + name.replace("_", "-")
-        if value is True:
-            yield flag
-        elif isinstance(value, dict):
-            joiner = "/" if name == "ratios" else ","
-            for key, item in value.items():
-                yield f"{flag}={key}={joiner.join(item) if isinstance(item, list) else item}"
-        elif value is not None or name in ("block", "score"):
-            yield f"{flag}={','.join(value) if isinstance(value, list) else value}"
 
 
 @pytest.fixture
