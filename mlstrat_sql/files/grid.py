@@ -84,7 +84,6 @@ def all_match(cells: pl.Series, pattern: str) -> bool:
 
 def as_lists(lines: Iterator[Sequence[str]]) -> pl.Series:
     """In batches, since Python's own strings take ten times the room."""
-    # polars 1.x misreads lists of large_string: it crashes, or returns other bytes.
     kind = pa.large_list(pa.string_view())
     batches = [pa.array(batch, kind) for batch in iter(lambda: list(islice(lines, BATCH_ROWS)), [])]
     return pl.Series(pa.chunked_array(batches, kind))

@@ -45,6 +45,8 @@ def write(frame: pl.DataFrame, suffix: str) -> bytes:
     try:
         with OWN_WARNING_FILTERS:
             warnings.simplefilter("error", InvalidColumnName)
+            # The names first: given dates to convert, pandas 2 crashes on a name that it changes.
+            table.head(1).to_stata(io.BytesIO(), write_index=False, version=118)
             table.to_stata(data := io.BytesIO(), write_index=False, version=118, convert_dates=days)
     except InvalidColumnName as error:
         names = [line.split("->")[0].strip() for line in str(error).split("\n") if "->" in line]

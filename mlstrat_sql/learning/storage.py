@@ -160,12 +160,13 @@ def _read(version: int, header: dict[str, Any], payload: memoryview) -> Contents
         or not 0 < sum(covariate.width for covariate in covariates) == predictor.width
     ):
         raise InputError("Its covariates do not match its arrays.")
+    share = type(None) if entries[0]["importance"] is None else float  # Of all, or of none.
     return Contents(
         learner=_typed(header["learner"], str),
         covariates=covariates,
         predictor=predictor,
         r2=_typed(header["r2"], float | None),
-        importances=tuple(_typed(entry["importance"], float | None) for entry in entries),
+        importances=tuple(_typed(entry["importance"], share) for entry in entries),
         notes=tuple(_typed(note, str) for note in notes),
     )
 

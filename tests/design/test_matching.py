@@ -214,3 +214,11 @@ def test_proximity_is_the_same_when_trees_are_taken_a_few_at_a_time(monkeypatch)
     expected = pairs(frame, **design)
     monkeypatch.setattr("mlstrat_sql.designs.distances.LEAVES_AT_ONCE", 600)
     assert pairs(frame, **design).equals(expected)
+
+
+def test_a_duration_groups_matched_units_as_its_number_does():
+    frame = (
+        cohort(20).with_columns(days=pl.col("id") % 2).with_columns(wait=pl.duration(days="days"))
+    )
+    by_duration, by_number = (pairs(frame, match="a", within=name) for name in ("wait", "days"))
+    assert by_duration.equals(by_number)

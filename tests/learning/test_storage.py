@@ -106,6 +106,7 @@ def swap_root_and_leaf(header, arrays):
         (lambda h, a: h["covariates"].pop(0), "do not match"),
         (lambda h, a: h["covariates"][0].update(kind="code"), "covariate is not valid"),
         (lambda h, a: h["covariates"][0].update(name="\ud800"), "header"),
+        (lambda h, a: h["covariates"][1].update(importance=None), "header"),
         (lambda h, a: h.update(r2="high"), "header"),
         (lambda h, a: h.pop("intercept"), "header"),
     ],

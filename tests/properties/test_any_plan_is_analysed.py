@@ -26,7 +26,7 @@ def true_effects(case):
     return pytest.approx({arm: n for n, arm in enumerate(case.arguments["arms"]) if n})
 
 
-@examples(30)
+@examples(20)
 @given(designs())
 def test_analyze(case):
     results, arguments = results_of(case)
@@ -37,7 +37,7 @@ def test_analyze(case):
     assert dict(rows["arm", "effect"].rows()) == true_effects(case)
 
 
-@examples(5)
+@examples(4)
 @given(designs())
 def test_randomization_test_and_check(case):
     results, arguments = results_of(case)

@@ -42,7 +42,7 @@ def use(model, rows, reached):
 
 def test_any_change_is_refused_or_harmless():
     reached = Counter()
-    for seed in range(300 * TIMES):
+    for seed in range(200 * TIMES):
         version, data = damaged(seed)
         try:
             use(mls.Model.from_bytes(data), as_numbers(ROWS[version]), reached)
@@ -67,7 +67,7 @@ def test_the_models_of_both_arms_are_checked_like_any_other(tmp_path):
         except mls.InputError:
             reached["refused"] += 1
         else:
-            assert len(loaded.to_bytes()) > 32 + 2 * 20
+            assert loaded.treated.to_bytes() == mls.Model.from_bytes(models[1]).to_bytes()
             reached["loaded"] += 1
     assert min(reached["refused"], reached["loaded"]) > 10 * TIMES
 

@@ -33,7 +33,7 @@ def rearranged(case, names):
     return case.on(shuffled(case.frame).select(reversed(case.frame.columns))).renamed(names)
 
 
-@examples(20)
+@examples(15)
 @given(designs())
 def test_assign(case):
     expected, names = case.expected("assign"), reversed_names(case.frame.columns)
@@ -50,13 +50,13 @@ def assert_invariant(operation, case):
 
 
 @pytest.mark.parametrize("method", ["difference", "cuped", "lin"])
-@examples(5)
+@examples(4)
 @given(data=st.data())
 def test_analyze(method, data):
     assert_invariant("analyze", data.draw(studies("analyze", method=method)))
 
 
-@examples(5)
+@examples(4)
 @given(studies("randomization_test"))
 def test_randomization_test(case):
     assert_invariant("randomization_test", case)

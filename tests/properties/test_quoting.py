@@ -137,19 +137,17 @@ def test_frames_and_duckdbs_macros(plain_sql, operation, seed):
 
 
 def assert_whole_job(warehouse, seed):
-    is_spark = warehouse.engine.dialect == "spark"
     disguise = Disguise(seed, LONGEST_NAME)
     frame, names = disguise.case("assign").frame, disguise.names
-    name = "input" if is_spark else disguise.table  # Spark's own names are letters and digits.
-    table = create_table(warehouse, name, frame)
-    for operation in ["assign", "analyze"] if is_spark else CALLS:
+    table = create_table(warehouse, disguise.table, frame)
+    for operation in CALLS:
         disguise.assert_right(operation, run_in(warehouse, operation, disguise, table))
 
     covariates = [names["x1"], names["region"]]
     learning = {"unit": names["id"], "outcome": names["y1"], "covariates": covariates}
     model = mls.fit(table, **learning, learner="ols")
     score = model.to_sql(warehouse.engine.dialect)
-    in_sql = warehouse.sql(f"select {score} as s from {warehouse.engine.quote(name)}")
+    in_sql = warehouse.sql(f"select {score} as s from {warehouse.engine.quote(disguise.table)}")
     assert in_sql["s"].sort().to_list() == model.predict(frame).sort().to_list()
 
     arms = disguise.case("assign").arguments["arms"]
@@ -161,8 +159,6 @@ def assert_whole_job(warehouse, seed):
     expected = mls.analyze(plan, unit=names["id"], score="score", **study)
     outcomes = pl.DataFrame([frame[names["id"]], frame[names["y1"]]])
     assert_same(stored.analyze(outcomes, **study, covariates=[]), expected)
-    warehouse.drop_experiment(disguise.experiment)
-    warehouse.sql(f"drop table {warehouse.engine.quote(name)}")
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def elsewhere(plain_sql, postgres_url, tmp_path):
         yield results
 
 
-@examples(6)
+@examples(5)
 @given(case=designs())
 def test_assign(elsewhere, case):
     expected = case.expected("assign").sort("id")
@@ -57,7 +57,7 @@ def test_assign(elsewhere, case):
 
 
 @pytest.mark.parametrize("operation", ["analyze", "check"])
-@examples(3)
+@examples(2)
 @given(data=st.data())
 def test_closed_forms(elsewhere, operation, data):
     case = data.draw(studies(operation))

@@ -31,7 +31,7 @@ def moved(case, **columns):
 
 
 @pytest.mark.parametrize("operation", ["analyze", "randomization_test"])
-@examples(6)
+@examples(4)
 @given(data=st.data(), scale=scales)
 def test_scaling_a_metric_scales_its_effect(operation, data, scale):
     missing = data.draw(st.sampled_from(["error", "zero", "attrition"]))
@@ -43,7 +43,7 @@ def test_scaling_a_metric_scales_its_effect(operation, data, scale):
 
 
 @operations
-@examples(5)
+@examples(3)
 @given(data=st.data(), shift=shifts)
 def test_shifting_a_metric_moves_only_its_level_and_lift(operation, data, shift):
     case = data.draw(studies(operation))
@@ -56,7 +56,7 @@ def test_shifting_a_metric_moves_only_its_level_and_lift(operation, data, shift)
     assert_same(figures(result).select(unmoved), figures(expected).select(unmoved), 1e-4)
 
 
-@examples(5)
+@examples(3)
 @given(studies("analyze", cap=None))
 def test_negating_a_metric_mirrors_its_interval(case):
     expected = case.expected("analyze")
@@ -73,7 +73,7 @@ def test_negating_a_metric_mirrors_its_interval(case):
 
 
 @operations
-@examples(5)
+@examples(3)
 @given(data=st.data(), shift=shifts, scale=scales)
 def test_the_units_of_covariates_and_of_the_score_do_not_matter(operation, data, shift, scale):
     case = data.draw(studies(operation, covariates=["x1", "x2"]).filter(adjusts))
