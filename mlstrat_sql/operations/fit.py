@@ -2,7 +2,6 @@
 
 import warnings
 import zlib
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.learning.covariates import Covariate, describe, encode
+from mlstrat_sql.learning.covariates import describe, encode
 from mlstrat_sql.learning.importance import gains_by_swapping
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.notes import ModelWarning, notes_on
@@ -18,10 +17,9 @@ from mlstrat_sql.learning.storage import Contents
 from mlstrat_sql.learning.trees import MAX_FEATURES, Floats
 from mlstrat_sql.operations.columns import Names
 from mlstrat_sql.operations.pretest import covariate_names, training_rows
-from mlstrat_sql.tables import Source, TableLike, open_table
+from mlstrat_sql.tables import TableLike, open_table
 
 MIN_ROWS = 10
-MAX_ENCODED = 400_000_000  # Rows times features. A fit holds several copies of them.
 
 
 def fit(
@@ -51,7 +49,9 @@ def fit(
     source = open_table(pretest)
     unit, outcome = source.column(unit), source.column(outcome)
     names = covariate_names(source, unit, outcome, covariates)
-    frame, described = _read(source, unit, outcome, names, random_state)
+    frame = training_rows(source, unit, outcome, names, random_state)
+    described = describe(frame.get_columns())
+    _check_size(frame.height, sum(covariate.width for covariate in described[:-1]))
     features, target = _in_canonical_order(encode(described, frame.get_columns()), random_state)
     _check_variation(frame.get_column(outcome), features, target)
     name, (predictor, gains), r2, held_out = train(learner, features, target, random_state, degree)
@@ -72,26 +72,17 @@ def as_random_state(seed: int | str) -> int:
     return int(text) if is_small else zlib.crc32(text.encode(errors="surrogatepass"))
 
 
-def _read(
-    source: Source, unit: str, outcome: str, covariates: Sequence[str], seed: int
-) -> tuple[pl.DataFrame, tuple[Covariate, ...]]:
-    """The rows to learn from, and how to encode each column. The outcome is the last."""
-    frame = training_rows(source, unit, outcome, covariates, seed)
-    if frame.height < MIN_ROWS:
+def _check_size(rows: int, width: int) -> None:
+    if rows < MIN_ROWS:
         raise InputError(
-            f"The pretest table has {frame.height} rows, and fitting takes at least {MIN_ROWS}. "
+            f"The pretest table has {rows} rows, and fitting takes at least {MIN_ROWS}. "
             "Use more history, or assign on a baseline column instead of a model."
         )
-    described = describe(frame.get_columns())
-    if (width := sum(covariate.width for covariate in described[:-1])) > MAX_FEATURES:
+    if width > MAX_FEATURES:
         raise InputError(
             f"The covariates make {width:,} features, and a model has at most {MAX_FEATURES:,}. "
             "List fewer covariates."
         )
-    if width * frame.height > MAX_ENCODED:  # One text column makes up to a hundred features.
-        frame = training_rows(source, unit, outcome, covariates, seed, width)
-        described = describe(frame.get_columns())
-    return frame, described
 
 
 def _in_canonical_order(matrix: Floats, seed: int) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.learning.covariates import TEXT_TYPES
+from mlstrat_sql.learning.covariates import MAX_LEVELS, TEXT_TYPES, describe
 from mlstrat_sql.operations.columns import Columns, Names
 from mlstrat_sql.operations.unit_table import horizon_columns
 from mlstrat_sql.series import unnamed
@@ -17,6 +17,7 @@ from mlstrat_sql.tables import Source
 from mlstrat_sql.tables.source import DESIGN_COLUMNS
 
 MAX_ROWS, MAX_CELLS = 1_000_000, 100_000_000  # A larger pretest is sampled.
+MAX_ENCODED = 400_000_000  # Rows times features. A fit holds several copies of them.
 MAX_MAGNITUDE = 1e100  # Leaves room for sums of squares.
 UNTREATED = ("0", "0.0", "-0.0", "false", "control")
 
@@ -72,20 +73,24 @@ def covariate_names(
 
 
 def training_rows(
-    source: Source, unit: str, outcome: str, covariates: Sequence[str], seed: int, width: int = 0
+    source: Source, unit: str, outcome: str, covariates: Sequence[str], seed: int
 ) -> pl.DataFrame:
-    """All the rows, or past a limit a sample that is the same on every engine.
-
-    `width` is the number of values that a row becomes, where that exceeds its columns.
-    """
+    """All the rows, or past a limit a sample that is the same on every engine."""
     units = source.query("check_pretest", [unit, outcome], unit=unit, outcome=outcome).item()
     columns = [*covariates, outcome]
-    most = min(MAX_ROWS, MAX_CELLS // max(len(columns), width))
-    if units <= most:
-        rows = source.frame(columns)
-    else:
+
+    def read(width: int) -> pl.DataFrame:
+        if units <= (most := min(MAX_ROWS, MAX_CELLS // width)):
+            return source.frame(columns)
         arguments = {"unit": unit, "columns": columns, "share": most / units, "seed": seed}
-        rows = source.query("sample_units", [unit, *columns], **arguments)
+        return source.query("sample_units", [unit, *columns], **arguments)
+
+    rows = read(len(columns))
+    if rows.height * rows.width * MAX_LEVELS > MAX_ENCODED:  # A text may make that many features.
+        texts = [column for column in rows if column.dtype in TEXT_TYPES]
+        width = rows.width - len(texts) + sum(text.width for text in describe(texts))
+        if rows.height * width > MAX_ENCODED:
+            rows = read(width)
     _check_magnitudes(rows.get_columns())
     return rows
 
