@@ -23,7 +23,7 @@ from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.ridge import ShortlistedRidge
 from mlstrat_sql.learning.second_order import LineMaker, require_few_products, train_second_order
 from mlstrat_sql.learning.training import (
-    one_thread,
+    one_openmp_thread,
     train_linear,
     train_trees,
     train_trees_on_ranks,
@@ -184,7 +184,7 @@ def _cross_validated(
 
     def fit_without(rows: NDArray[np.bool_]) -> Learned:
         # The fits run side by side, each on one thread whatever the machine.
-        with one_thread("openmp"):
+        with one_openmp_thread():
             learned = trainer(features.compress(~rows, axis=1), outcome[~rows], seed)
         held_out[rows] = learned.predictor.predict(features.compress(rows, axis=1))
         return learned

@@ -15,7 +15,7 @@ from mlstrat_sql.kernels.runtime import on_all_cores
 from mlstrat_sql.learning.covariates import describe, encode
 from mlstrat_sql.learning.learners import fitting, require_learner, train_untested
 from mlstrat_sql.learning.predictor import Predictor
-from mlstrat_sql.learning.training import one_thread
+from mlstrat_sql.learning.training import one_openmp_thread
 from mlstrat_sql.learning.trees import Floats
 
 FEWEST_ROWS = 10  # From fewer, the mean is all that is learned.
@@ -44,7 +44,7 @@ def fit_predictors(
         seen, target = features.take(chosen, axis=1), outcome[chosen].astype(np.float64)
         if len(target) < FEWEST_ROWS or np.ptp(target) == 0 or np.isnan(seen).all():
             return Predictor.constant(float(target.mean()) if len(target) else 0.0, len(features))
-        with one_thread("openmp"):
+        with one_openmp_thread():
             return train_untested(learner, seen, target, seed, degree)
 
     with fitting(learner):

@@ -20,13 +20,13 @@ from mlstrat_sql.learning.trees import Floats, Trees
 
 LARGEST = 1e30  # Stands in for infinity; sums of it still fit in float32.
 
+# Finding the libraries takes longer than a small fit.
+_OPENMP = ThreadpoolController().select(user_api="openmp")
 
-_THREAD_POOLS = ThreadpoolController()  # Finding them takes longer than a small fit.
 
-
-def one_thread(library: str) -> AbstractContextManager[None]:
-    """A limit on "blas" holds for the process, and one on "openmp" for the calling thread."""
-    limit: AbstractContextManager[None] = _THREAD_POOLS.select(user_api=library).limit(limits=1)
+def one_openmp_thread() -> AbstractContextManager[None]:
+    """Unlike the limit on BLAS, this one holds only for the calling thread."""
+    limit: AbstractContextManager[None] = _OPENMP.limit(limits=1)
     return limit
 
 

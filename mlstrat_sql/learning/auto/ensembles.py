@@ -18,7 +18,7 @@ from mlstrat_sql.learning.auto.folds import Folds, Member
 from mlstrat_sql.learning.estimators import exact_trees
 from mlstrat_sql.learning.expression import MAX_DEPTH
 from mlstrat_sql.learning.predictor import Predictor
-from mlstrat_sql.learning.training import Ranks, one_thread, train_trees
+from mlstrat_sql.learning.training import Ranks, one_openmp_thread, train_trees
 from mlstrat_sql.learning.trees import Floats, Trees
 
 FOREST_TREES = 60
@@ -110,7 +110,7 @@ def histogram_boosting(
         )
         seen, held = folds.training()[fold], folds.slices[fold]
         unseen = ranks.values[:, held]
-        with one_thread("openmp"):
+        with one_openmp_thread():
             predictor, _ = train_trees(
                 boosting,
                 ranks.values.compress(seen, axis=1),
