@@ -13,8 +13,8 @@
 {# NULL unless the text is a number. #}
 {% macro number_in_text(text) %}{{ return(adapter.dispatch('number_in_text', 'mlstrat')(text)) }}{% endmacro %}
 
+{% macro default__number_in_text(text) %}try_cast({{ text }} as double){% endmacro %}
+
 {% macro postgres__number_in_text(text) -%}
 cast(substring({{ text }} from '^[0-9]+(?:[.][0-9]+)?(?:e-[0-9][0-9])?') as double precision)
 {%- endmacro %}
-
-{% macro spark__number_in_text(text) %}try_cast({{ text }} as double){% endmacro %}
