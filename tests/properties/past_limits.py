@@ -62,6 +62,9 @@ def on_every_surface():
         "from 2 to 1000, not": assign(table(), bins={"y": 10**9}),
         "1 to 200 columns": read("analyze", wide, metrics=names(201)),
         "at most 30 covariates": read("analyze", wide, covariates=names(31)),
+        "The limit is 18000": read(
+            "analyze", wide, metrics=names(60)[30:], covariates=names(30), missing="attrition"
+        ),
         "the limit is 100 arms": read("analyze", long, arm="id", control="0"),
         "the limit is 60": read("analyze", long, by=["id"]),
         "from 2 to 20, not": read("analyze", wide, score="column_0", score_quantiles=10**9),
@@ -90,6 +93,7 @@ def in_python(folder):
         "at most 5,000 features": fit(table(10, 5000), learner="lasso", degree=2),
         "at most 1,000 units": partial(matching, table(), match="y", block_size=1002),
         "matching takes 1,000": partial(matching, towns, match="town"),
+        "the limit is 10000": partial(matching, table(), arms=names(50_000)),
         "splits must be": partial(mls.compare_designs, **pretest, splits=10**9),
         "draws must be": partial(mls.compare_designs, **pretest, draws=10**9),
         "n must be": partial(mls.compare_designs, **pretest, n=10**9),

@@ -182,3 +182,17 @@ def test_names_that_polars_takes_for_patterns(tmp_path, suffix):
     assert scores.equals(plain.run("fit_arms").treated.predict(FRAME))
     plain = Case(FRAME, {"unit": "id", "seed": 1, "score": None, "match": ["x2", "region"]})
     assert plain.renamed(names).run("assign")["arm"].equals(plain.run("assign")["arm"])
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres", "spark"])
+@pytest.mark.parametrize("text", ["a\0b", "a\ud800"], ids=ascii)
+def test_what_sql_cannot_spell_is_refused(dialect, text):
+    for arguments in ({"seed": text}, {"unit": text}, {"arms": ["a", text]}):
+        with pytest.raises(mls.InputError, match="cannot spell"):
+            mls.to_sql("assign", "t", dialect=dialect, **{"unit": "id", "seed": 1} | arguments)
+
+
+def test_a_models_names_cannot_read_sparks_environment():
+    frame = FRAME["id", "y1", "x1"].rename({"x1": "${env:HOME}"})
+    with pytest.raises(mls.InputError, match="Spark cannot read the name"):
+        mls.fit(frame, unit="id", outcome="y1", learner="ols").to_sql("spark")
