@@ -7,6 +7,8 @@
 
 A cell is wall seconds, CPU seconds and the peak of resident memory in GB. It is the median of up
 to five runs in a warm process, or one run if that is slow. Loading the tables is not timed.
+The peak includes what the process kept from earlier cells, except in `memory`, where each cell has
+a new one. Spark's CPU time and memory count, and a PostgreSQL server's do not.
 """
 
 import argparse
@@ -79,14 +81,20 @@ def growth(results, sizes):
     return f"{max(steps):.1f}{' (too steep)' * (max(steps) > MOST_GROWTH)}" if steps else ""
 
 
+def heading(key, value):
+    if key == "shape" and (most := SHAPES[value].most_units):
+        return f"{value} (at most {most:,} units)"
+    return f"{value:,} units" if key == "size" else value
+
+
 def print_table(options, fixed, across, measure):
     """A row for each operation. Each column is measured whole, which keeps its process warm."""
     columns = {
         value: measure(**fixed, **{across: value}, names=options["operation"])
         for value in options[across]
     }
-    title = ", ".join(f"{v:,} units" if key == "size" else v for key, v in fixed.items())
-    heads = [f"{value:,}" if across == "size" else value for value in columns]
+    title = ", ".join(heading(key, value) for key, value in fixed.items())
+    heads = [heading(across, value) for value in columns]
     heads += ["ten times the units"] * (across == "size")
     print(f"\n### {title}\n\n| operation | {' | '.join(heads)} |\n|{'---|' * (len(heads) + 1)}")
     for name in options["operation"]:
@@ -108,7 +116,7 @@ def main(options):
             stack.callback(worker.stop)
 
         def measure(surface, shape, size, names):
-            data = Data(folder.resolve(), shape, min(size, SHAPES[shape].most_units))
+            data = Data(folder.resolve(), shape, min(size, SHAPES[shape].most_units or size))
             results = {}
             for name in names:
                 if not SURFACES[surface].offers(jobs(data)[name]):
@@ -118,8 +126,7 @@ def main(options):
                 print(f"{surface}, {shape}, {data.units:,}, {name}: {said}", file=sys.stderr)
                 if options["table"] == "memory":  # A process keeps some of what it has freed.
                     workers[surface].stop()
-            if len(workers) > 1:  # Only one process can have a DuckDB file open.
-                workers[surface].stop()
+            workers[surface].release()
             return results
 
         across = TABLES[options["table"]][0]

@@ -18,7 +18,7 @@ class Shape:
     metrics: int = 1
     covariates: int = 3
     unread_columns: int = 0
-    most_units: int = 10**9
+    most_units: int | None = None
 
 
 SHAPES = {

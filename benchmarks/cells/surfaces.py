@@ -290,6 +290,7 @@ def _spark_session(folder):
         # The tests' options suit short queries: they turn the optimizing compiler off.
         "spark.driver.extraJavaOptions": f"-Dderby.system.home={folder}",
         "spark.driver.memory": "8g",
+        "spark.local.dir": str(folder),
         "spark.sql.shuffle.partitions": str(2 * os.cpu_count()),
     }
     session = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()

@@ -58,6 +58,12 @@ class Worker:
             if is_timed:
                 peak = max(peak, _total(self._process.pid, lambda each: each.memory_info().rss))
 
+    def release(self):
+        """Close the data, since only one process can have a DuckDB file open."""
+        if self._process is not None:
+            self._pipe.send(None)
+            self._pipe.recv()
+
     def stop(self):
         if self._process is not None:
             _total(self._process.pid, lambda each: each.kill() or 0)
@@ -109,22 +115,28 @@ class _Session:
 def _serve(pipe, surface_name, server):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # DuckDB draws a progress bar among the tables.
     warnings.simplefilter("ignore", mls.ModelWarning)
-    kind, session, warm = SURFACES[surface_name], None, None
-    while True:
-        data, name = pipe.recv()
+    kind, sessions, warmed = SURFACES[surface_name], {}, set()
+
+    def session(data):
+        if data not in sessions:
+            sessions[data] = _Session(pipe, kind(data, server), data)
+        return sessions[data]
+
+    def result(data, name):
         try:
-            if kind.warms_up:
-                small = replace(data, shape_name="plain", units=WARM_UP_UNITS)
-                warm = warm or _Session(pipe, kind(small, server), small)
-                if name not in warm.done:
-                    warm.run(name, False)
-            if session is None or session.data != data:
-                if session is not None:
-                    session.surface.close()
-                session = _Session(pipe, kind(data, server), data)
-            result = session.run(name, True)
+            if kind.warms_up and name not in warmed:
+                warmed.add(name)
+                session(replace(data, shape_name="plain", units=WARM_UP_UNITS)).run(name, False)
+            return session(data).run(name, True)
         except mls.InputError as error:
-            result = f"refused: {error}"
+            return f"refused: {error}"
         except Exception as error:  # One cell's failure is a finding, and the others still run.
-            result = f"failed: {type(error).__name__}: {error}"
-        pipe.send(("result", result))
+            return f"failed: {type(error).__name__}: {error}"
+
+    while True:
+        if cell := pipe.recv():
+            pipe.send(("result", result(*cell)))
+            continue
+        while sessions:
+            sessions.popitem()[1].surface.close()
+        pipe.send("released")
