@@ -1,10 +1,12 @@
 {# DuckDB folds typeof() while planning, so the tests of a type cost nothing for each row. #}
 
 {# DuckDB takes a grouped step to be as large as its input, and an inner join to be as small as its
-   smaller side, and so would build its hash tables on the units. No step reaches this limit. #}
-{% macro duckdb__look_up(step, alias) -%}
-left join (select * from {{ step }} limit {{ 2 * mlstrat.most_arms() * (mlstrat.most_segments() + 2) }}) as {{ alias }}
+   smaller side. Either would make it build hash tables on the units. No such step reaches this limit. #}
+{% macro duckdb__few_rows(step) -%}
+(select * from {{ step }} limit {{ 2 * mlstrat.most_arms() * (mlstrat.most_segments() + 2) }})
 {%- endmacro %}
+
+{% macro duckdb__look_up(step, alias) %}left join {{ mlstrat.few_rows(step) }} as {{ alias }}{% endmacro %}
 
 {% macro duckdb__series(count) %}unnest(range(cast({{ count }} as bigint))){% endmacro %}
 

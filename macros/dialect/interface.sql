@@ -29,8 +29,11 @@
 {% macro as_inlined() %}{{ return(adapter.dispatch('as_inlined', 'mlstrat')()) }}{% endmacro %}
 {% macro default__as_inlined() %}as not materialized{% endmacro %}
 
-{# A join, up to its ON, from many rows to a `step` that has a match for each, and at most a row for
-   each arm of each comparison. #}
+{# What can follow FROM for a step with at most a row for each arm of each comparison. #}
+{% macro few_rows(step) %}{{ return(adapter.dispatch('few_rows', 'mlstrat')(step)) }}{% endmacro %}
+{% macro default__few_rows(step) %}{{ step }}{% endmacro %}
+
+{# A join, up to its ON, from many rows to such a step, which has a match for each. #}
 {% macro look_up(step, alias) %}{{ return(adapter.dispatch('look_up', 'mlstrat')(step, alias)) }}{% endmacro %}
 {% macro default__look_up(step, alias) %}join {{ step }} as {{ alias }}{% endmacro %}
 

@@ -34,7 +34,7 @@ fit_shapes {{ mlstrat.as_materialized() }} (
         {% endfor %}
         shapes.*
     from shapes
-    join fit_plan on fit_plan.comparison = shapes.comparison
+    join {{ mlstrat.few_rows('fit_plan') }} as p on p.comparison = shapes.comparison
 ),
 fit_rows {{ mlstrat.as_inlined() }} (
     select

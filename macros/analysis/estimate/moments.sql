@@ -58,15 +58,22 @@
 
 {% macro pair(a, b) %}{{ return({'a': a, 'b': b}) }}{% endmacro %}
 
-{# A query with a row for each shape. The `aggregates` see a block's treated cell as t, and its
-   control as c. A filter that rejected NULL would let DuckDB undo the left join of look_up. #}
+{# FROM each block's treated cell as t, and its control as c. A filter that rejected NULL would let
+   DuckDB undo the left join of look_up. #}
+{% macro paired_cells(cells, condition) %}
+    from (select * from {{ cells }} where treated = 1 and {{ condition }}) as t
+    left join (select * from {{ cells }} where treated is distinct from 1 and {{ condition }}) as c on c.comparison = t.comparison and c.block = t.block
+    left join treated_in_block as o on o.block = t.block
+{%- endmacro %}
+
+{% macro shape_of_cells() %}t.comparison, t.n as n1, c.n as n0, c.n + coalesce(all_treated, t.n) as units{% endmacro %}
+
+{# A query with these `aggregates` of the paired cells, for each shape. #}
 {% macro by_shape(cells, aggregates) %}
     select
-        t.comparison, t.n as n1, c.n as n0, c.n + coalesce(all_treated, t.n) as units,
+        {{ mlstrat.shape_of_cells() }},
 {{ aggregates }}
-    from (select * from {{ cells }} where treated = 1) as t
-    left join (select * from {{ cells }} where treated is distinct from 1) as c on c.comparison = t.comparison and c.block = t.block
-    left join treated_in_block as o on o.block = t.block
+{{ mlstrat.paired_cells(cells, 'true') }}
     group by t.comparison, t.n, c.n, coalesce(all_treated, t.n)
 {%- endmacro %}
 
