@@ -58,12 +58,12 @@ def sample_draws(blocks: Blocks, draws: int, seed: int) -> Floats:
             lambda first: draw_shuffled(blocks, large, first, key, total[first : first + step]),
             range(0, draws, step),
         )
-    for block in np.flatnonzero(is_tossed):
+    for block in np.flatnonzero(is_tossed).tolist():
         _add_tossed(blocks, block, np.uint64(random_bits(key, block)), total)
     return total
 
 
-def _add_tossed(blocks: Blocks, block: np.int64, stream: np.uint64, total: Floats) -> None:
+def _add_tossed(blocks: Blocks, block: int, stream: np.uint64, total: Floats) -> None:
     n, k, share = int(blocks.n[block]), int(blocks.k[block]), blocks.signed_share[block]
     values, draws = blocks.values[blocks.start[block] :][:n], len(total)
     tossing, whole, tossed = (stream, *coin(n, k)), block_sums(values), np.zeros((draws, 6))

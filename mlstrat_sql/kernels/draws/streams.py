@@ -17,5 +17,5 @@ def random_bits(stream: np.uint64, position: int) -> np.uint64:
 
 
 @compiled
-def random_below(stream: np.uint64, position: int, count: int) -> np.int64:
-    return np.int64(np.int64(random_bits(stream, position) >> np.uint64(11)) * 2.0**-53 * count)
+def random_below(stream: np.uint64, position: int, count: int) -> int:
+    return int(np.int64(random_bits(stream, position) >> np.uint64(11)) * 2.0**-53 * count)

@@ -21,7 +21,7 @@ def coin(n: int, k: int) -> tuple[int, int]:
     """
 
     def cost(digits: int) -> float:
-        return digits / WORD + 20 * (k / n - (k << digits) // n / 2**digits)
+        return digits / WORD + 20 * (k / n - (k << digits) // n / (1 << digits))
 
     digits = min(range(1, 17), key=cost)
     return (k << digits) // n, digits
