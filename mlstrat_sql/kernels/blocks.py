@@ -43,10 +43,16 @@ def nearest_neighbours(costs: Integers, size: int, order: Integers) -> Integers:
 def exchange(costs: Integers, block: Integers) -> int:
     """Swap units between blocks until no swap lowers the total cost within them, and give that."""
     count = len(costs)
-    to_block = np.zeros((block.max() + 1, count), np.int64)
+    # Plain loops, since assigning an array to a row takes numba two seconds to compile.
+    last = 0
     for unit in range(count):
-        to_block[block[unit]] += costs[unit]
-    at_home = np.array([to_block[block[unit], unit] for unit in range(count)])
+        last = max(last, block[unit])
+    to_block, at_home = np.zeros((last + 1, count), np.int64), np.empty(count, np.int64)
+    for unit in range(count):
+        for other in range(count):
+            to_block[block[unit], other] += costs[unit, other]
+    for unit in range(count):
+        at_home[unit] = to_block[block[unit], unit]
     is_improving = True
     while is_improving:
         is_improving = False
