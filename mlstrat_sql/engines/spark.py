@@ -98,6 +98,8 @@ class Spark(Engine):
     def scored(self, relation: str, model: "Model", covariates: Sequence[str]) -> Iterator[str]:
         cohort = self.cancellable(lambda: self.session.sql(f"select * from {relation} as t"))
         stored = self.session.sparkContext.broadcast(model.to_bytes())
+        # mapInArrow would misread a name with a dot or a backtick, so columns go by number.
+        numbers = {name: f"c{place}" for place, name in enumerate(cohort.columns)}
         names = list(covariates)
 
         def score(batches: Iterator[Any]) -> Iterator[Any]:
@@ -108,12 +110,17 @@ class Spark(Engine):
             loaded = Model.from_bytes(stored.value)
             for batch in batches:
                 with marked():
-                    scores = loaded.score_columns([pl.Series(name, batch[name]) for name in names])
+                    columns = [pl.Series(name, batch[numbers[name]]) for name in names]
+                    scores = loaded.score_columns(columns)
                 yield batch.append_column("score", pa.array(scores))
 
-        schema = StructType(list(cohort.schema)).add("score", "double")
+        def with_scores() -> Any:
+            numbered = cohort.toDF(*numbers.values())
+            schema = StructType(list(numbered.schema)).add("score", "double")
+            return numbered.mapInArrow(score, schema).toDF(*numbers, "score")
+
         try:
-            with self.dropping(self._view(lambda: cohort.mapInArrow(score, schema))) as name:
+            with self.dropping(self._view(with_scores)) as name:
                 yield name
         finally:
             stored.destroy()

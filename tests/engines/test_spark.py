@@ -21,10 +21,10 @@ def executed_plans(session):
 
 def test_scores_come_from_the_executors_and_no_rank_has_one_partition(spark_backend, spark_session):
     warehouse = mls.connect(spark_backend)
-    # Every score ties, which a range of scores alone could not spread.
-    cohort = pl.DataFrame({"id": range(20_000), "x": 1.0})
+    # Every score ties, which a range of scores alone could not spread. The name needs quotes.
+    cohort = pl.DataFrame({"id": range(20_000), "x.`y": 1.0})
     model = mls.fit(
-        pl.DataFrame({"id": range(20), "x": range(20), "y": range(20)}),
+        pl.DataFrame({"id": range(20), "x.`y": range(20), "y": range(20)}),
         unit="id",
         outcome="y",
         learner="ols",
