@@ -159,3 +159,11 @@ def create_table(warehouse, name, frame):
     with engine.dropping(engine.upload(frame)) as rows:
         engine.query(f"CREATE TABLE {engine.quote(name)} AS SELECT * FROM {rows}")
     return warehouse.table(name)
+
+
+@pytest.fixture(params=ENGINES[:2])
+def location(request, tmp_path):
+    """Where another process can find an empty database with transactions."""
+    if request.param == "duckdb":
+        return str(tmp_path / "shop.duckdb")
+    return request.getfixturevalue("postgres_url")

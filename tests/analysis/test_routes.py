@@ -1,4 +1,4 @@
-"""CUPED reads the units a second time only where it must, and the route never shows in the result."""
+"""CUPED reads the units again only where it must, and the route never shows in the result."""
 
 import numpy as np
 import polars as pl

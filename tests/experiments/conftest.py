@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from plain_sql import as_sql
-from servers import ENGINES, create_table
+from servers import create_table
 
 import mlstrat_sql as mls
 
@@ -36,14 +36,6 @@ def history(users, spend):
 def duck():
     with mls.connect() as warehouse:
         yield warehouse
-
-
-@pytest.fixture(params=ENGINES[:2])
-def location(request, tmp_path):
-    """Where another process can find an empty database with transactions."""
-    if request.param == "duckdb":
-        return str(tmp_path / "shop.duckdb")
-    return request.getfixturevalue("postgres_url")
 
 
 @pytest.fixture

@@ -1,15 +1,8 @@
 import pytest
 from leftovers import COHORT
-from servers import ENGINES, create_table
+from servers import create_table
 
 import mlstrat_sql as mls
-
-
-@pytest.fixture(params=ENGINES[:2])
-def location(request, tmp_path):
-    if request.param == "duckdb":
-        return str(tmp_path / "shop.duckdb")
-    return request.getfixturevalue("postgres_url")
 
 
 @pytest.fixture
