@@ -6,7 +6,7 @@ from functools import cache
 import duckdb
 import polars as pl
 
-from mlstrat_sql.engines.arrow import as_frame, in_batches
+from mlstrat_sql.engines.arrow import BATCH_ROWS, as_frame, in_batches
 from mlstrat_sql.engines.base import log, refusals
 from mlstrat_sql.engines.duckdb_file import spill_folder
 from mlstrat_sql.interrupts import interruptible
@@ -39,5 +39,7 @@ def query_frames(sql: str, **frames: pl.DataFrame) -> pl.DataFrame:
     with scratch() as connection, interruptible(connection.interrupt), refusals():
         for name, frame in frames.items():
             connection.register(name, in_batches(frame))
-        # Unlike execute, sql() does not stream its rows, and so fills them on all threads.
-        return as_frame(connection.sql(sql).to_arrow_table())
+        # sql() binds the query twice, but execute() fills its rows on one thread.
+        is_small = all(frame.height <= BATCH_ROWS for frame in frames.values())
+        rows = connection.execute(sql) if is_small else connection.sql(sql)
+        return as_frame(rows.to_arrow_table())
