@@ -44,8 +44,8 @@ randomized as (
         cluster_id as id,
         {# Under a collation that ignores letter case, one cluster can have several spellings. #}
         {{ mlstrat.first_spelling(mlstrat.label('cluster_id')) }} as name,
-        {{ mlstrat.ordered_sum(mlstrat.number('score')) }} / count(*) as score
-    from {{ mlstrat.gathered('input', 'cluster_id') }}
+        {{ mlstrat.ranked_sum(mlstrat.number('score')) }} / count(*) as score
+    from {{ mlstrat.ranked_within('input', 'cluster_id', mlstrat.number('score')) }}
     where {{ mlstrat.passed('guard') }}
     {% if is_wave %}
         and not exists (select 1 from dealt_before where dealt_before.id = input.cluster_id)

@@ -1,11 +1,11 @@
 {# Aggregates that must not depend on the order of their rows. #}
 
-{# A step's rows, for a query that groups them by `key` and takes an ordered_sum or a span_sum. #}
+{# A step's rows, for a query that groups them by `key` and takes a span_sum. #}
 {% macro gathered(step, key) %}{{ return(adapter.dispatch('gathered', 'mlstrat')(step, key)) }}{% endmacro %}
 
 {% macro default__gathered(step, key) %}{{ step }}{% endmacro %}
 
-{# Those sums keep lists, which cannot spill to disk. Rows that come scattered would each start one. #}
+{# Such sums keep lists, which cannot spill to disk. Rows that come scattered would each start one. #}
 {% macro duckdb__gathered(step, key) %}(select * from {{ step }} order by {{ key }} asc) as {{ step }}{% endmacro %}
 
 
@@ -19,6 +19,29 @@ coalesce({{ mlstrat.ordered_sum('case when ' ~ position ~ ' between ' ~ first ~ 
 {# All the spans of a value share one list, and its sorting. #}
 {% macro duckdb__span_sum(value, position, first, last) -%}
 list_sum(list_transform(list_sort(list(struct_pack(term := {{ value }}, place := {{ position }})), 'ASC'), lambda item: case when item.place between {{ first }} and {{ last }} then item.term else 0 end))
+{%- endmacro %}
+
+
+{# A step's rows, for a query that groups them by `key` and takes the ranked_sum of this `value`. #}
+{% macro ranked_within(step, key, value) %}{{ return(adapter.dispatch('ranked_within', 'mlstrat')(step, key, value)) }}{% endmacro %}
+
+{% macro default__ranked_within(step, key, value) %}{{ step }}{% endmacro %}
+
+{% macro duckdb__ranked_within(step, key, value) -%}
+(select *, row_number() over (partition by {{ key }} order by {{ value }} asc) as turn from {{ step }}) as {{ step }}
+{%- endmacro %}
+
+{# An aggregate: the same as ordered_sum, for millions of groups. #}
+{% macro ranked_sum(value) %}{{ return(adapter.dispatch('ranked_sum', 'mlstrat')(value)) }}{% endmacro %}
+
+{% macro default__ranked_sum(value) %}{{ mlstrat.ordered_sum(value) }}{% endmacro %}
+
+{# The first eight terms are plain aggregates, which spill to disk, so a small group needs no list. #}
+{% macro duckdb__ranked_sum(value) -%}
+list_sum(list_concat(
+            [{% for turn in range(1, 9) %}max(case when turn = {{ turn }} then {{ value }} end){{ '' if loop.last else ', ' }}{% endfor %}],
+            list_sort(list({{ value }}) filter (where turn > 8), 'ASC')
+        ))
 {%- endmacro %}
 
 

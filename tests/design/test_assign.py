@@ -11,6 +11,8 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import mlstrat_sql as mls
+from mlstrat_sql.engines.in_process import query_frames
+from mlstrat_sql.sql.render import render
 
 
 def cohort(count, seed=0):
@@ -106,6 +108,19 @@ def test_clusters_are_ranked_on_their_mean_score_and_randomized_whole(surface):
     assert_frame_equal(plan.select(expected.columns).unique(), expected, check_row_order=False)
     assert plan["cluster"].equals(plan["school"])
     assert plan.height == 400
+
+
+def test_a_clusters_scores_are_added_in_ascending_order_whatever_its_size():
+    random = np.random.RandomState(0)
+    school = random.permutation(np.repeat(np.arange(200), np.arange(200) % 20 + 1))
+    scores = random.normal(size=len(school)) * 10.0 ** random.randint(-8, 8, len(school))
+    rows = render("ranked_within", "people", "school", "score")
+    totals = query_frames(
+        f"select {render('ranked_sum', 'score')} from {rows} group by school order by school",
+        people=pl.DataFrame({"school": school, "score": scores}),
+    )
+    expected = [np.sort(scores[school == each]).cumsum()[-1] for each in range(200)]
+    assert totals.to_series().to_list() == expected
 
 
 @pytest.mark.parametrize("order", ["id", "id desc"])
