@@ -64,6 +64,16 @@ def test_a_close_fit_keeps_the_digits_of_its_residuals():
     assert close["std_error"].item() == pytest.approx(loose["std_error"].item(), rel=1e-6)
 
 
+def test_covariates_that_all_but_coincide_keep_them_too():
+    frame = bounded([(4000, 4000)]).with_columns(pl.col("y") + 100 * pl.col("x2"))
+    study = {"unit": "id", "metrics": "y", "covariates": ["x1", "x2"], "estimand": "sample"}
+    apart, close = (
+        mls.analyze(frame.with_columns(x2=share * pl.col("x1") + pl.col("x2")), **study)
+        for share in (0, 3000)
+    )
+    assert close["std_error"].item() == pytest.approx(apart["std_error"].item(), rel=1e-7)
+
+
 @pytest.mark.parametrize(("units", "stretch"), [(300_000, (8 / 300_000) ** 0.5), (330_000, 0)])
 def test_the_stretch_stops_where_it_cannot_reach_half_a_percent(units, stretch):
     ids = pl.int_range(units)

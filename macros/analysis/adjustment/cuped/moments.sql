@@ -89,12 +89,14 @@ shape_products as (
         {% set y = 'y' ~ metric %}
         {% set r = mlstrat.scored_outcome(study, y) %}
         {% set difference = 'd_' ~ r ~ ' - ' ~ mlstrat.fitted(fit, y, 'd_', 'slope') %}
+        {% set parts = [mlstrat.whole_spread(r)] %}
+        {% for x in fit.columns %}{% do parts.append('power(slope_' ~ x ~ '_' ~ y ~ ', 2) * ' ~ mlstrat.whole_spread(x)) %}{% endfor %}
         {% do rows.append([
             metric | string, difference, difference, 'mean1_' ~ y, 'mean0_' ~ y,
             mlstrat.residual_variance('within1', fit, r, y), mlstrat.residual_variance('within0', fit, r, y),
             'within1_' ~ y ~ '_' ~ y, 'within0_' ~ y ~ '_' ~ y, mlstrat.residual_covariance('within0', fit, r, y, y),
             mlstrat.residual_variance('between', fit, r, y), mlstrat.residual_covariance('joint', fit, r, y, y), 'spread1_' ~ y, 'spread0_' ~ y,
-            'within1_' ~ r ~ '_' ~ r ~ ' + within0_' ~ r ~ '_' ~ r ~ ' + between_' ~ r ~ '_' ~ r,
+            parts | join(' + '),
             'has_leverage_' ~ f
         ]) %}
     {% endfor %}
@@ -102,14 +104,14 @@ shape_products as (
 fitted_moments {{ mlstrat.as_materialized() }} (
     select
         m.comparison, n1, n0, units,
-{{ mlstrat.stack(mlstrat.moment_names() + ['unfitted', 'has_leverage'], rows) }}
+{{ mlstrat.stack(mlstrat.moment_names() + ['cancelled', 'has_leverage'], rows) }}
     from fit_moments as m
     join fits on fits.comparison = m.comparison
 ),
-{# The units are read again if one may have leverage, or if the fit is so close that the residuals'
-   variance is lost in rounding. #}
+{# The units are read again if one may have leverage, or if the residuals' variance is so small
+   beside the terms that `cancelled` in it that rounding matters. #}
 route {{ mlstrat.as_materialized() }} (
-    select bool_or(has_leverage or e_var1 + e_var0 + e_spread < 1e-5 * unfitted) as by_unit from fitted_moments
+    select bool_or(has_leverage or e_var1 + e_var0 + e_spread < 1e-5 * cancelled) as by_unit from fitted_moments
 )
 {%- endmacro %}
 
@@ -123,6 +125,8 @@ shape_moments as (
     where not {{ mlstrat.by_unit() }} and {{ mlstrat.passed('fit_guard') }}
 )
 {%- endmacro %}
+
+{% macro whole_spread(column) %}(within1_{{ column }}_{{ column }} + within0_{{ column }}_{{ column }} + between_{{ column }}_{{ column }}){% endmacro %}
 
 {% macro from_centre(column) %}(d_{{ column }} - sum(copies * centre_weight * d_{{ column }}) over (partition by comparison)){% endmacro %}
 
