@@ -52,7 +52,7 @@
 {% macro default__stack(names, rows) %}
 {% for name in names %}
 {% set position = loop.index0 %}
-        unnest(array[{% for row in rows %}{{ row[position] }}{{ '' if loop.last else ', ' }}{% endfor %}]) as {{ name }}{{ '' if loop.last else ',' }}
+        {{ 'unnest(array[' if rows | length > 1 else '' }}{% for row in rows %}{{ row[position] }}{{ '' if loop.last else ', ' }}{% endfor %}{{ '])' if rows | length > 1 else '' }} as {{ name }}{{ '' if loop.last else ',' }}
 {% endfor %}
 {% endmacro %}
 

@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
+from oracles import experiment
 from polars.testing import assert_frame_equal
 from servers import create_table
 
@@ -96,3 +97,14 @@ def test_too_many_columns_are_refused(warehouse, width, cause):
 def test_what_cannot_be_stored_is_refused(warehouse, columns, cause):
     with pytest.raises(mls.InputError, match=cause):
         warehouse.design("a", cohort=pl.DataFrame({"id": [1], **columns}), unit="id", score=None)
+
+
+@pytest.mark.parametrize(
+    ("metrics", "options"), [(200, {"covariates": "x1"}), (100, {"missing": "attrition"})]
+)
+def test_many_metrics_fit_in_its_rows(warehouse, metrics, options):
+    columns = {f"y{m}": pl.col("y") + m * pl.col("x2") for m in range(metrics)}
+    frame = experiment([(2, 2)] * 10).with_columns(**columns)
+    study = {"unit": "id", "metrics": list(columns), **options}
+    result = mls.analyze(create_table(warehouse, "results", frame), **study)
+    assert_frame_equal(result, mls.analyze(frame, **study), rel_tol=1e-9)

@@ -41,27 +41,28 @@
 {% for product in products %}{% do others.append(mlstrat.pair(product.a, product.b)) %}{% endfor %}
 {% set pairs = mlstrat.without_repeats(others) %}
 {{ mlstrat.cell_step('fit_cells', 'fit_rows', study.predictors + columns, pairs) }},
-{% set aggregates %}
-        {% for pair in pairs %}
-        {% set name = pair.a ~ '_' ~ pair.b %}
-        {{ mlstrat.within('t', pair.a, pair.b) }} as within1_{{ name }},
-        {{ mlstrat.within('c', pair.a, pair.b) }} as within0_{{ name }},
-        {{ mlstrat.between_blocks(pair.a, pair.b) }} as between_{{ name }},
-        {% if pair.b in study.outcomes %}
-        {{ mlstrat.with_control_mean(pair.a, pair.b) }} as joint_{{ name }},
-        {% endif %}
-        {% endfor %}
-        {% for y in study.outcomes %}
-        avg(t.{{ y }}) as mean1_{{ y }}, avg(c.{{ y }}) as mean0_{{ y }}, var_pop(t.{{ y }}) as spread1_{{ y }}, var_pop(c.{{ y }}) as spread0_{{ y }},
-        {% endfor %}
-        {% for column in study.predictors + columns %}
-        {{ mlstrat.mean_difference(column) }} as d_{{ column }}{{ '' if loop.last else ',' }}
-        {% endfor %}
-{% endset %}
 fit_moments {{ mlstrat.as_materialized() }} (
     select m.*, copies, share, is_small, between_weight, centre_weight, n1_weight, n0_weight
     from (
-{{ mlstrat.by_shape('fit_cells', aggregates) }}
+        select
+            {% for pair in pairs %}
+            {% set name = pair.a ~ '_' ~ pair.b %}
+            avg({{ mlstrat.within('t', pair.a, pair.b) }}) as within1_{{ name }},
+            avg({{ mlstrat.within('c', pair.a, pair.b) }}) as within0_{{ name }},
+            covar_pop({{ mlstrat.between_arms(pair.a) }}, {{ mlstrat.between_arms(pair.b) }}) as between_{{ name }},
+            {% if pair.b in study.outcomes %}
+            covar_pop({{ mlstrat.between_arms(pair.a) }}, c.{{ pair.b }}) as joint_{{ name }},
+            {% endif %}
+            {% endfor %}
+            {% for y in study.outcomes %}
+            avg(t.{{ y }}) as mean1_{{ y }}, avg(c.{{ y }}) as mean0_{{ y }}, var_pop(t.{{ y }}) as spread1_{{ y }}, var_pop(c.{{ y }}) as spread0_{{ y }},
+            {% endfor %}
+            {% for column in study.predictors + columns %}
+            avg({{ mlstrat.between_arms(column) }}) as d_{{ column }},
+            {% endfor %}
+            {{ mlstrat.shape_of_cells() }}
+{{ mlstrat.paired_cells('fit_cells', 'true') }}
+        group by t.comparison, t.n, c.n, coalesce(all_treated, t.n)
     ) as m
     join fit_shapes as s on {{ mlstrat.same_shape('s', 'm') }}
 ),
@@ -118,13 +119,17 @@ route {{ mlstrat.as_materialized() }} (
 {# `shape_moments`, from `unit_moments` and `fitted_moments`. #}
 {% macro routed_moments_step() %}
 shape_moments as (
-    select * from unit_moments
+    select comparison, n1, n0, units, {{ mlstrat.moment_names() | join(', ') }} from unit_moments
     union all
     select comparison, n1, n0, units, {{ mlstrat.moment_names() | join(', ') }}
     from fitted_moments
     where not {{ mlstrat.by_unit() }} and {{ mlstrat.passed('fit_guard') }}
 )
 {%- endmacro %}
+
+{% macro moment_names() %}
+    {{ return(['metric', 'difference', 'e_difference', 'mean1', 'mean0', 'e_var1', 'e_var0', 'var1', 'var0', 'cov0', 'e_spread', 'joint_spread', 'spread1', 'spread0']) }}
+{% endmacro %}
 
 {% macro whole_spread(column) %}(within1_{{ column }}_{{ column }} + within0_{{ column }}_{{ column }} + between_{{ column }}_{{ column }}){% endmacro %}
 
