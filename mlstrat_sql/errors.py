@@ -8,11 +8,14 @@ from difflib import get_close_matches
 MARK = "mlstrat: "
 
 
-_IN_URL = re.compile(r"(\w:/+[^\s:/]*:).*@")
-# As in libpq's settings, a URL's query, Spark's options and SQL's PASSWORD '...'.
+# A port, where the quoted address ends before any @, is no password.
+_IN_URL = re.compile(r"(\w:/+[^\s:/]*:)(?!\d+(?:/[^\s'@]*)?').*@")
+_SECRET = r"(?:password|pwd|secret|token|(?:access|account|secret)[._]?key(?:\.[\w.]+)?)"
+_QUOTED = r"""E?'(?:\\.|''|[^'\\])*'|"[^"]*\""""
+_IN_QUERY = re.compile(rf"([?&][\w.]*{_SECRET}=)[^\s&]+", re.IGNORECASE)
+# As in libpq's settings, Spark's options, JSON and SQL's PASSWORD '...'.
 _AS_SETTING = re.compile(
-    r"""((?:password|pwd|secret|[._]token|[._](?:access|account)[._]?key)[\w.]*(?: *= *| +(?=')))"""
-    r"""('(?:\\.|''|[^'])*'|"[^"]*"|(?:\\.|[^\s&])+)""",
+    rf"""({_SECRET}(?:\s*=\s*|["']\s*:\s*|\s+(?=E?')))(?!\*\*\*)(?:{_QUOTED}|(?:\\.|\S)+)""",
     re.IGNORECASE,
 )
 
@@ -28,7 +31,7 @@ class InputError(ValueError):
 
 def without_passwords(text: str) -> str:
     """For text that may repeat a server's address, well formed or not."""
-    return _AS_SETTING.sub(r"\1***", _IN_URL.sub(r"\1***@", text))
+    return _AS_SETTING.sub(r"\1***", _IN_QUERY.sub(r"\1***", _IN_URL.sub(r"\1***@", text)))
 
 
 def hide_passwords(error: BaseException) -> None:

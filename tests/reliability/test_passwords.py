@@ -38,6 +38,12 @@ def failure(call, *arguments, kind=mls.InputError, **keywords):
             "pyspark://?spark.hadoop.fs.s3a.secret.key=***",
         ),
         ("ALTER ROLE ann PASSWORD 'it''s'", "ALTER ROLE ann PASSWORD ***"),
+        ("password=ab&cd port=1", "password=*** port=1"),
+        ("(TOKEN 'a', PASSWORD\nE'b')", "(TOKEN ***, PASSWORD\n***)"),
+        ('{"password": "a b", "port": 1}', '{"password": ***, "port": 1}'),
+        ("password='" + "\\" * 1001, "password=***"),
+        ("where secretary = 1 and password_resets = 0", None),
+        ("select 'https://a.test:8080/x' where email like '%@b.test'", None),
         ("The table has no column password. Did you mean passed?", None),
     ],
 )
@@ -56,6 +62,7 @@ def test_each_spelling_is_hidden(text, shown):
         ("postgresql://postgres:{0}@{server}/{1}@{server}/shop", mls.InputError),
         ("postgresql://{server}/{0}{1}@{server}/shop", mls.InputError),
         ("postgresql:/postgres:{0}{1}@{server}/shop", mls.InputError),
+        ("postgres_user:{0}{1}@{server}/shop", mls.InputError),
         ("host=127.0.0.1 port={port} password={0}{1}", mls.InputError),
     ],
 )
