@@ -3,7 +3,7 @@
     python benchmarks/matrix.py surfaces --size 100 100k    # a column for each surface
     python benchmarks/matrix.py shapes --surface polars     # a column for each shape
     python benchmarks/matrix.py growth                      # a column for each size
-    python benchmarks/matrix.py memory                      # 50M units on DuckDB
+    python benchmarks/matrix.py memory                      # 50M units on DuckDB, with a limit
 
 A cell is wall seconds, CPU seconds and the peak of resident memory in GB. It is the median of up
 to five runs in a warm process, or one run if that is slow. Loading the tables is not timed.
@@ -12,6 +12,7 @@ a new one. Spark's CPU time and memory count, and a PostgreSQL server's do not.
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -24,6 +25,7 @@ from cells.surfaces import SURFACES, scratch_database
 from cells.worker import Figures, Worker
 
 MOST_GROWTH = 18  # Of the time, for ten times the units.
+MEMORY_LIMIT = "2300MiB"
 OPERATIONS = list(jobs(Data(Path(), "plain", 0)))
 # For each table: what its columns are, and the filters' defaults.
 TABLES = {
@@ -105,6 +107,8 @@ def print_table(options, fixed, across, measure):
 
 
 def main(options):
+    if options["table"] == "memory":
+        os.environ.setdefault("MLSTRAT_MEMORY_LIMIT", MEMORY_LIMIT)
     with ExitStack() as stack:
         folder = options.get("data") or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(exist_ok=True)

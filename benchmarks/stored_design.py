@@ -1,8 +1,6 @@
 """Peak memory of scoring and storing a design in a DuckDB file, with boosted trees:
 
-    python benchmarks/stored_design.py [units] [memory_limit]
-
-Without a limit, the connection has the default of `mls.connect`.
+MLSTRAT_MEMORY_LIMIT=2300MiB python benchmarks/stored_design.py [units]
 """
 
 import resource
@@ -21,15 +19,13 @@ COHORT = """CREATE TABLE users AS
 HISTORY = "SELECT *, a * b + c / 50 + sin(7 * user_id) AS spend FROM users WHERE user_id < 2000"
 
 
-def main(units="50000000", limit=None):
+def main(units="50000000"):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "shop.duckdb")
         # In a process of its own, so that making the data does not count.
         script = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute(sys.argv[2]).close()"
         subprocess.run([sys.executable, "-c", script, path, COHORT.format(units)], check=True)
         with mls.connect(path) as warehouse:
-            if limit:
-                warehouse.sql(f"SET memory_limit = '{limit}'")
             history = warehouse.sql(HISTORY)
             model = mls.fit(history, unit="user_id", outcome="spend", learner="boosting")
             start = time.perf_counter()

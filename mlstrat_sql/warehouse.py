@@ -24,7 +24,9 @@ from mlstrat_sql.sql_functions.planning import register_planning_functions
 from mlstrat_sql.sql_functions.registry import remove_functions
 
 # A URL, well formed or not, or a list of libpq settings. DuckDB would make a file of that name.
-_SERVER = re.compile(r"://|^(postgres|postgresql|pyspark):|(^|\s)(host|dbname|user|password) *=")
+_SERVER = re.compile(
+    r"://|^(postgres|postgresql|pyspark):|^\w\w+:[^/\\]*@|(^|\s)(host|dbname|user|password) *="
+)
 _EXCERPT = re.compile(r"\n+LINE \d+:.*\n *\^")
 
 
@@ -102,9 +104,9 @@ class Warehouse(Catalog):
 
     def sql(self, text: str) -> pl.DataFrame:
         """Run SQL at once, and return what its last statement gives."""
-        self.engine.tidy(named_in=text)
+        self.engine.keep(named_in=text)
         try:
-            return self.engine.script(text)
+            return self.engine.query(text)
         except Exception as error:
             if without_passwords(text) != text:  # An excerpt may start or end inside a password.
                 error.args = tuple(_EXCERPT.sub("", str(part)) for part in error.args)
@@ -114,7 +116,7 @@ class Warehouse(Catalog):
         """An Ibis table. `database` is its schema, where that is not the current one."""
         from ibis.common.exceptions import TableNotFound
 
-        self.engine.tidy(named_in=name)
+        self.engine.keep(named_in=name)
         try:
             return self.engine.table(name, database)
         except TableNotFound:

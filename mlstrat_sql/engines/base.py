@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _LOG = logging.getLogger("mlstrat_sql")
 _INTERRUPTED = "Interrupted."
+_RESULT = re.compile("mlstrat_rows_[0-9a-f]{32}")
+_NAMED: set[str] = set()  # The results that users have read by name.
 
 # A refusal ends where the engine's own report resumes.
 _REFUSAL = re.compile(
@@ -130,10 +132,6 @@ class Engine(ABC):
     def literal(self, text: str) -> str:
         return self.render("literal", text)
 
-    def script(self, sql: str) -> pl.DataFrame:
-        """Run the user's own statements, and give the rows of the last."""
-        return self.query(sql)
-
     def relation(self, table: Any) -> str:
         """An Ibis table of this connection."""
         with self.shared.lock:
@@ -157,6 +155,11 @@ class Engine(ABC):
         with self._dropped_on_interrupt(name):
             return self._handed_over(name)
 
+    def keep(self, named_in: str) -> None:
+        """The user reads these results by name, and may go on after letting go of them."""
+        _NAMED.update(_RESULT.findall(named_in))
+        self.tidy()
+
     def tidy(self, named_in: str = "") -> None:
         """Drop the results that nobody can read any more. Those `named_in` some SQL stay for good.
 
@@ -166,7 +169,7 @@ class Engine(ABC):
         if not self._released():
             return
         with self.shared.lock:
-            self._forget({name for name in self._released() if name in named_in})
+            self._forget(self._released() & {*_NAMED, *_RESULT.findall(named_in)})
             if not self.in_transaction():  # A rollback would bring them back.
                 for name in self._unread(self._released()):
                     self.drop(name)

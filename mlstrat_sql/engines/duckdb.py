@@ -5,7 +5,6 @@ import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,7 +13,6 @@ import polars as pl
 
 from mlstrat_sql.engines.arrow import as_frame, in_batches
 from mlstrat_sql.engines.base import Engine, Shared, log, refusals, unique_name
-from mlstrat_sql.engines.duckdb_file import is_held_back, unbounded
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.interrupts import interruptible
 
@@ -127,16 +125,6 @@ class DuckDB(_AnyDuckDB):
                 self._backend = self._new_backend()
             return self._backend
 
-    def script(self, sql: str) -> pl.DataFrame:
-        """One statement at a time, so that one can be run again without the others."""
-        log(sql)
-        with self.shared.lock:
-            statements = self._executed(lambda: self.connection.extract_statements(sql))
-            for statement in statements[:-1]:
-                self._executed(partial(self._run_unread, statement))
-            last = statements[-1] if statements else ""
-            return self._executed(lambda: self._to_polars(self._run(last)))
-
     def upload(self, frame: pl.DataFrame) -> str:
         view = unique_name("frame")
         with self.shared.lock:
@@ -147,34 +135,21 @@ class DuckDB(_AnyDuckDB):
                 with suppress(duckdb.TransactionException):
                     self.connection.unregister(view)
 
-    def atomically(self, statements: Callable[[], Result]) -> Result:
-        """Run them as one transaction, or as part of the one that is open."""
-
-        def transaction() -> Result:
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """A new one, unless one is open."""
+        with self.shared.lock:
+            if self.in_transaction():
+                yield
+                return
             try:
                 self.query("BEGIN")
-                result = statements()
-                log("COMMIT")
-                self.connection.commit()  # Not by `query`, which might try it again.
-                return result
+                yield
+                self.query("COMMIT")
             except BaseException:
                 with suppress(duckdb.TransactionException):  # A failed commit has already ended it.
                     self.connection.rollback()
                 raise
-
-        with self.shared.lock:
-            return statements() if self.in_transaction() else self._executed(transaction)
-
-    def _executed(self, statement: Callable[[], Result]) -> Result:
-        """The default bound on memory gives way to a statement that cannot spill to disk."""
-        with self.shared.lock:
-            try:
-                return super()._executed(statement)
-            except duckdb.Error as error:
-                if not is_held_back(self.connection, error):
-                    raise
-                with unbounded(self.connection):
-                    return super()._executed(statement)
 
     def _stop(self) -> None:
         self.connection.interrupt()
@@ -200,12 +175,8 @@ class DuckDB(_AnyDuckDB):
     def _handed_over(self, name: str, database: tuple[str, str] | None = None) -> Any:
         return super()._handed_over(name, ("temp", "main"))
 
-    def _run(self, sql: "str | duckdb.Statement") -> duckdb.DuckDBPyRelation | None:
+    def _run(self, sql: str) -> duckdb.DuckDBPyRelation | None:
         return self.connection.sql(sql)
-
-    def _run_unread(self, statement: "duckdb.Statement") -> None:
-        if (rows := self._run(statement)) is not None:
-            rows.execute()
 
 
 class DuckDBRelation(_AnyDuckDB):

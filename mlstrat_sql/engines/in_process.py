@@ -8,14 +8,14 @@ import polars as pl
 
 from mlstrat_sql.engines.arrow import BATCH_ROWS, as_frame, in_batches
 from mlstrat_sql.engines.base import log, refusals
-from mlstrat_sql.engines.duckdb_file import spill_folder
+from mlstrat_sql.engines.duckdb_file import limited, spill_folder
 from mlstrat_sql.interrupts import interruptible
 
 
 @cache
 def _database(_process: int) -> duckdb.DuckDBPyConnection:
     """One for each process, since a forked child inherits none of DuckDB's threads."""
-    return duckdb.connect(
+    database = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "temp_directory": spill_folder(),
@@ -24,6 +24,7 @@ def _database(_process: int) -> duckdb.DuckDBPyConnection:
             "disabled_optimizers": "join_order,build_side_probe_side",
         }
     )
+    return limited(database)
 
 
 def scratch() -> duckdb.DuckDBPyConnection:

@@ -1,4 +1,4 @@
-"""DuckDB files work within a bound, and other connections keep their settings."""
+"""DuckDB works within the limit that it is given."""
 
 import os
 import subprocess
@@ -13,45 +13,44 @@ from servers import create_table
 import mlstrat_sql as mls
 
 LIMIT = "SELECT current_setting('memory_limit')"
-# A list cannot spill to disk.
-GATHER = "SELECT len(list(range)) FROM range(8000000)"
 
 SPILL = """
 import os
 from mlstrat_sql.engines.in_process import scratch
 
 with scratch() as connection:
-    connection.execute("SET memory_limit = '30MB'")
     connection.execute("CREATE TEMP TABLE big AS SELECT random() FROM range(6000000)")
     assert os.listdir(os.environ["TMPDIR"])
 """
 
 
-@pytest.fixture
-def small_limit(monkeypatch):
-    monkeypatch.setattr("mlstrat_sql.engines.duckdb_file.MEMORY_LIMIT", "48MiB")
-
-
-@pytest.mark.usefixtures("small_limit")
-def test_only_a_file_that_the_product_opens_first_is_bounded(tmp_path):
-    own = duckdb.connect(tmp_path / "own.duckdb")
+def test_the_limit_is_for_databases_that_the_product_opens(tmp_path, monkeypatch):
+    own = duckdb.connect()
     default = own.sql(LIMIT).fetchone()[0]
-    targets = (own, tmp_path / "own.duckdb", ":memory:", tmp_path / "new.duckdb")
+    assert mls.connect(tmp_path / "first.duckdb").sql(LIMIT).item() == default
+    monkeypatch.setenv("MLSTRAT_MEMORY_LIMIT", "48MiB")
+    targets = (own, ":memory:", tmp_path / "second.duckdb")
     limits = [mls.connect(target).sql(LIMIT).item() for target in targets]
-    assert limits == [default, default, default, "48.0 MiB"]
+    assert limits == [default, "48.0 MiB", "48.0 MiB"]
+    monkeypatch.setenv("MLSTRAT_MEMORY_LIMIT", "plenty")
+    with pytest.raises(mls.InputError, match="MLSTRAT_MEMORY_LIMIT is plenty"):
+        mls.connect()
 
 
-@pytest.mark.usefixtures("small_limit")
-def test_the_default_bound_gives_way_and_the_users_does_not(tmp_path):
+def test_design_and_analysis_spill_what_does_not_fit(tmp_path, monkeypatch):
+    """The cohort alone is larger than the limit."""
+    monkeypatch.setenv("MLSTRAT_MEMORY_LIMIT", "200MB")
     with mls.connect(tmp_path / "shop.duckdb") as warehouse:
-        with pytest.raises(duckdb.OutOfMemoryException):
-            warehouse.connection.execute(GATHER)
-        warehouse.sql("CREATE TABLE sizes (size BIGINT)")
-        script = f"INSERT INTO sizes VALUES (1); INSERT INTO sizes {GATHER}; FROM sizes ORDER BY 1"
-        assert warehouse.sql(script)["size"].to_list() == [1, 8_000_000]
-        assert warehouse.sql(LIMIT).item() == "48.0 MiB"
-        with pytest.raises(duckdb.OutOfMemoryException):
-            warehouse.sql(f"SET memory_limit = '50MiB'; {GATHER}")
+        result = warehouse.sql("""
+            SET threads = 2;
+            CREATE VIEW cohort AS
+            SELECT range AS id, sin(range) AS score, repeat('x', 200) || range AS note
+            FROM range(1000000);
+            CREATE TEMP TABLE results AS
+            SELECT *, score + cos(7 * id) + (arm = 'treatment')::INT AS y
+            FROM mlstrat_assign('cohort', unit := 'id', seed := 1);
+            FROM mlstrat_analyze('results', unit := 'id', metrics := 'y', score := 'score')""")
+    assert result.select("effect", "n").row(0) == pytest.approx((1, 500_000), abs=0.01)
 
 
 def test_duckdb_scores_in_batches(model, monkeypatch):
@@ -68,6 +67,6 @@ def test_duckdb_scores_in_batches(model, monkeypatch):
 
 
 def test_what_frames_spill_goes_with_the_process(tmp_path):
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    environment = os.environ | {"TMPDIR": str(tmp_path), "MLSTRAT_MEMORY_LIMIT": "30MB"}
     subprocess.run([sys.executable, "-c", SPILL], env=environment, check=True)
     assert list(tmp_path.iterdir()) == []

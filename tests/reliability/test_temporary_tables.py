@@ -3,6 +3,7 @@
 import gc
 import itertools
 import logging
+import pickle
 from contextlib import contextmanager, suppress
 from datetime import date
 
@@ -62,6 +63,29 @@ def test_a_result_whose_name_was_taken_lasts_as_long_as_the_connection(warehouse
     assert warehouse.sql(text).height == 60
     assert len(collected(warehouse)) == 2
     assert warehouse.sql(f"SELECT * FROM {name}").height == 60
+
+
+def test_what_reads_a_result_without_holding_it_keeps_it(warehouse):
+    def result():
+        return mls.assign(warehouse.table("cohort"), **DEAL)
+
+    held, unbound = result(), result().unbind()
+    by_name = warehouse.table(held.op().name)
+    del held
+    assert len(collected(warehouse)) == 2
+    assert len(by_name.execute()) == len(ibis.get_backend(by_name).execute(unbound)) == 60
+    if warehouse.engine.dialect == "postgres":  # On DuckDB, any statement ends a stream.
+        stream = result().to_pyarrow_batches()
+        assert len(collected(warehouse)) == 3
+        assert stream.read_all().num_rows == 60
+
+
+def test_a_result_and_its_backend_are_ordinary_ibis_objects(warehouse, location):
+    plan = mls.assign(warehouse.table("cohort"), **DEAL)
+    assert pickle.loads(pickle.dumps(plan)).schema() == plan.schema()
+    list_tables = ibis.get_backend(mls.connect(location).table("cohort")).list_tables
+    gc.collect()
+    assert "cohort" in list_tables()
 
 
 def test_a_rollback_does_not_bring_a_result_back(warehouse):

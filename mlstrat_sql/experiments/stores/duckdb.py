@@ -1,9 +1,8 @@
 """Experiments in a DuckDB database."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import duckdb
@@ -59,20 +58,18 @@ class DuckDBStore(Store):
         return load_model(self.engine.connection, name)
 
     def create(self, record: Record, model: Scorer | None, wave: str) -> None:
-        self._change_catalog(partial(super().create, record, model, wave))
-
-    def append(self, table: str, wave: str) -> int:
-        return self.engine.atomically(partial(super().append, table, wave))
-
-    def drop(self, record: Record) -> None:
-        self._change_catalog(partial(super().drop, record))
-
-    def _change_catalog(self, change: Callable[[], None]) -> None:
-        def with_lookup() -> None:
-            change()
+        with self.engine.transaction():
+            super().create(record, model, wave)
             self._update_lookup()
 
-        self.engine.atomically(with_lookup)
+    def append(self, table: str, wave: str) -> int:
+        with self.engine.transaction():
+            return super().append(table, wave)
+
+    def drop(self, record: Record) -> None:
+        with self.engine.transaction():
+            super().drop(record)
+            self._update_lookup()
 
     def _update_lookup(self) -> None:
         rows = self.rows().sort("name").iter_rows(named=True)
