@@ -127,6 +127,7 @@ def spark_backend(spark_session, request):
     """The session, emptied after each test."""
     import ibis
 
+    spark_session.conf.unset("spark.sql.ansi.enabled")  # dbt turns it off for the whole session.
     for name, value in SPARK_INTERPRETED.items():
         if request.node.get_closest_marker("codegen"):
             spark_session.conf.unset(name)

@@ -1,13 +1,14 @@
 """Table arguments, which next to a warehouse may also be the names of its tables."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from mlstrat_sql.engines import Engine
 from mlstrat_sql.errors import InputError, nearest, without_passwords
 from mlstrat_sql.experiments.stores import Store
-from mlstrat_sql.sql.render import table_relation
+from mlstrat_sql.sql.render import QUOTED_PART, table_relation
 from mlstrat_sql.tables import Source, TableLike, WarehouseSource, open_table
 
 
@@ -23,7 +24,8 @@ def find_table(store: Store, table: TableLike) -> Source:
     """Text is a path if there is such a file, with a suffix, and otherwise a table's name."""
     if not isinstance(table, str) or _is_file(table):
         return open_table(table)
-    if without_passwords(table) != table:  # The engine would quote parts of it.
+    # Unless it is one quoted name, the engine's error would repeat parts of it.
+    if without_passwords(table) != table and not re.fullmatch(QUOTED_PART, table):
         raise InputError(f"{table} is a server's address. Give the name of a table.")
     relation = table_relation(table, store.engine.dialect)
     try:
@@ -46,7 +48,7 @@ def table_name(table: TableLike) -> str | None:
         return without_passwords(table.name)
     if isinstance(table, os.PathLike) or (isinstance(table, str) and _is_file(table)):
         return Path(table).name
-    return table if isinstance(table, str) else None
+    return without_passwords(table) if isinstance(table, str) else None
 
 
 def _is_file(text: str) -> bool:

@@ -122,7 +122,7 @@ def test_the_result_is_the_kind_of_table_that_the_units_are(units_kind, events_k
     # The tables have the names of steps in the query, which must not hide them.
     units, events = as_kind(USERS, units_kind, "totals"), as_kind(ORDERS, events_kind, "input")
     result = mls.unit_table(units, events, **ARGUMENTS, **WINDOWS)
-    assert type(result) is (pl.DataFrame if units_kind == "path" else type(units))
+    assert isinstance(result, pl.DataFrame if units_kind == "path" else type(units))
     assert_same(mls.tables.open_table(result).frame(ORACLE.columns), ORACLE)
 
 
