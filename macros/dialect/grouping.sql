@@ -1,11 +1,11 @@
 {# Aggregates that must not depend on the order of their rows. #}
 
-{# A step's rows, for a query that groups them by `key` and takes a span_sum. #}
+{# A step's rows, for queries that group them by `key`. #}
 {% macro gathered(step, key) %}{{ return(adapter.dispatch('gathered', 'mlstrat')(step, key)) }}{% endmacro %}
 
 {% macro default__gathered(step, key) %}{{ step }}{% endmacro %}
 
-{# Such sums keep lists, which cannot spill to disk. Rows that come scattered would each start one. #}
+{# Rows that come scattered each start aggregates of their own, and a span_sum's cannot spill to disk. #}
 {% macro duckdb__gathered(step, key) %}(select * from {{ step }} order by {{ key }} asc) as {{ step }}{% endmacro %}
 
 

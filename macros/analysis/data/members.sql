@@ -4,7 +4,7 @@
 source {{ mlstrat.as_inlined() }} (
     select * from {{ data }} as t
 ),
-input {{ mlstrat.as_materialized() }} (
+renamed as (
     select
         {% for input in study.inputs + mlstrat.prediction_inputs(study.learned) %}
         t.{{ mlstrat.quote(input.name) }} as {{ input.column }},
@@ -30,6 +30,9 @@ input {{ mlstrat.as_materialized() }} (
         {{ mlstrat.label('t.' ~ mlstrat.quote(study.arm)) }} as arm,
         t.{{ mlstrat.quote(study.unit) }} as unit
     from {{ mlstrat.with_enrolment('source', study.wave_role) if mlstrat.has_latecomers(study) and study.learned is none else 'source' }} as t
+),
+input {{ mlstrat.as_materialized() }} (
+    select * from {{ 'renamed' if study.block is none else mlstrat.gathered('renamed', 'block') }}
 )
 {%- endmacro %}
 

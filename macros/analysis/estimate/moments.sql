@@ -64,9 +64,9 @@
 
 {% macro pair(a, b) %}{{ return({'a': a, 'b': b}) }}{% endmacro %}
 
-{# FROM each block's treated cell as t, and its control as c. A filter that rejected NULL would let
-   DuckDB undo the left join of look_up. The cells join last, since together they may be wider than
-   a row that PostgreSQL can keep. #}
+{# FROM each block's treated cell as t, and its control as c. Given two plain filters, DuckDB would
+   test every unit against them too, and undo the left join of look_up. The cells join last, since
+   together they may be wider than a row that PostgreSQL can keep. #}
 {% macro paired_cells(cells, condition) %}
     from (
         select cell.*, all_treated
@@ -74,7 +74,7 @@
         left join treated_in_block as o on o.block = cell.block
         {{ mlstrat.computed_once() }}
     ) as t
-    left join (select * from {{ cells }} where treated is distinct from 1 and {{ condition }}) as c on c.comparison = t.comparison and c.block = t.block
+    left join (select * from {{ cells }} where treated = (select min(treated) from arm_pairs) and {{ condition }}) as c on c.comparison = t.comparison and c.block = t.block
 {%- endmacro %}
 
 {% macro shape_of_cells() %}t.comparison, t.n as n1, c.n as n0, c.n + coalesce(all_treated, t.n) as units{% endmacro %}
