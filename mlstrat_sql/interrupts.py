@@ -1,8 +1,10 @@
 """Carries Ctrl-C to where Python does not: out of libraries that wrap it, and into threads."""
 
 import ctypes
+import gc
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -34,6 +36,14 @@ def awaited(future: Future[Result]) -> Result:
     while not future.done():
         wait([future], POLL_SECONDS)
     return future.result()
+
+
+def live_instances(kind: type[Result]) -> list[Result]:
+    """Those that a caller's variable or any object holds."""
+    held = gc.get_referents(*gc.get_objects())
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        held += frame.f_locals.values()
+    return [each for each in held if type(each) is kind]  # isinstance would wake lazy proxies.
 
 
 class Workers:

@@ -1,11 +1,8 @@
 """A user's DuckDB connection."""
 
-import tempfile
-import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
@@ -13,7 +10,6 @@ import polars as pl
 
 from mlstrat_sql.engines.arrow import as_frame, in_batches
 from mlstrat_sql.engines.base import Engine, Shared, log, refusals, unique_name
-from mlstrat_sql.errors import InputError
 from mlstrat_sql.interrupts import interruptible
 
 if TYPE_CHECKING:
@@ -25,10 +21,10 @@ CELLS_PER_BATCH = 2**22  # Of the covariates that are brought to Python to be sc
 # Arrow has no such integers, so they cross as text.
 _WIDE_INTEGERS: dict[str, Any] = {"HUGEINT": pl.Int128, "UHUGEINT": pl.UInt128}
 # A relation does not tell which connection it is on, so all count as one.
-_RELATIONS = Shared()
+RELATIONS = Shared()
 
 
-class _AnyDuckDB(Engine):
+class AnyDuckDB(Engine):
     dialect = "duckdb"
 
     @abstractmethod
@@ -82,6 +78,7 @@ class _AnyDuckDB(Engine):
         with self.shared.lock, interruptible(self._stop), refusals():
             return statement()
 
+    @abstractmethod
     def _stop(self) -> None:
         """After Ctrl-C, DuckDB's own threads carry on with the statement."""
 
@@ -93,11 +90,11 @@ class _AnyDuckDB(Engine):
         return {name for name in tables if not views.str.contains(name).any()}
 
     def _released(self) -> set[str]:
-        return super()._released() | _RELATIONS.released.copy()
+        return super()._released() | RELATIONS.released.copy()
 
     def _forget(self, names: set[str]) -> None:
         super()._forget(names)
-        _RELATIONS.released -= names
+        RELATIONS.released -= names
 
     def _to_polars(self, rows: duckdb.DuckDBPyRelation | None) -> pl.DataFrame:
         if rows is None:
@@ -113,7 +110,7 @@ class _AnyDuckDB(Engine):
         return frame.with_columns(frame[name].cast(dtype) for name, dtype in wide.items())
 
 
-class DuckDB(_AnyDuckDB):
+class DuckDB(AnyDuckDB):
     def __init__(self, connection: duckdb.DuckDBPyConnection, backend: Any = None) -> None:
         self.connection, self.shared = connection, Shared.by(connection)
         self._backend = backend
@@ -177,51 +174,3 @@ class DuckDB(_AnyDuckDB):
 
     def _run(self, sql: str) -> duckdb.DuckDBPyRelation | None:
         return self.connection.sql(sql)
-
-
-class DuckDBRelation(_AnyDuckDB):
-    """The connection behind a relation, which does not give it out. SQL sees the rows as `view`."""
-
-    shared = _RELATIONS
-
-    def __init__(self, rows: duckdb.DuckDBPyRelation) -> None:
-        self._rows = rows
-        self.view = unique_name("table")
-
-    @property
-    def backend(self) -> Any:
-        raise InputError("A DuckDB relation cannot be mixed with Ibis. Use one kind of table.")
-
-    def upload(self, frame: pl.DataFrame) -> str:
-        with tempfile.TemporaryDirectory() as folder:
-            frame.write_parquet(path := Path(folder, "rows.parquet"))
-            return self.snapshot(f"FROM read_parquet({self.literal(str(path))})")
-
-    @contextmanager
-    def viewed(self) -> Iterator[None]:
-        """Running any SQL on a relation leaves its view behind."""
-        try:
-            with self.shared.lock:
-                self._run("SELECT 1")
-            yield
-        finally:
-            with self.shared.lock, suppress(duckdb.Error):
-                self._run(f"DROP VIEW {self.view}")
-
-    def _executed(self, statement: Callable[[], Result]) -> Result:
-        with self.shared.lock, self.viewed():
-            return super()._executed(statement)
-
-    def _handed_over(self, name: str, database: tuple[str, str] | None = None) -> Any:
-        """DuckDB keeps a Python variable that SQL has read while any relation or view needs it."""
-        with self.shared.lock, self.viewed():
-            mlstrat_result = self._run(f"FROM {name}")
-            try:
-                result = self._rows.query(self.view, "FROM mlstrat_result")
-            except duckdb.CatalogException:  # This connection may not read variables.
-                return mlstrat_result
-        weakref.finalize(mlstrat_result, self.shared.released.add, name)
-        return result
-
-    def _run(self, sql: str) -> duckdb.DuckDBPyRelation | None:
-        return self._rows.query(self.view, sql)

@@ -8,7 +8,7 @@ import duckdb
 import polars as pl
 
 from mlstrat_sql.engines import Engine, engine_of
-from mlstrat_sql.engines.duckdb import DuckDBRelation
+from mlstrat_sql.engines.duckdb_relation import DuckDBRelation
 from mlstrat_sql.tables.source import Source
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import mlstrat_sql as mls
 from mlstrat_sql.adjustment import cross_products
-from mlstrat_sql.engines.duckdb import DuckDBRelation
+from mlstrat_sql.engines.duckdb_relation import DuckDBRelation
 
 STUDY = {"unit": "id", "metrics": "y", "covariates": names(6)}
 

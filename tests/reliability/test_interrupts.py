@@ -24,6 +24,7 @@ PRELUDE = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_h
 # Runs each line that it is sent, and then says how it ended and whether any thread still works.
 SESSION = f"""
 import faulthandler, threading, time
+import duckdb
 import polars as pl
 import mlstrat_sql as mls
 from mlstrat_sql.engines.in_process import query_frames
@@ -103,6 +104,8 @@ def session(tmp_path_factory):
         f"query_frames({ENDLESS!r})",
         f"wh.sql('CREATE TABLE copy AS {ENDLESS}; SELECT 1')",
         "mls.assign(wh.table('slow'), unit='id', seed=1)",
+        "mls.assign(wh.connection.table('slow'), unit='id', seed=1)",
+        f"mls.assign(duckdb.sql('SELECT 1 AS id, ({ENDLESS}) AS score'), unit='id', seed=1)",
         "wh.design('a', cohort='slow', unit='id')",
         "mls.fit(rows, **roles, learner=GradientBoostingRegressor(n_estimators=10**7))",
         "on_all_cores(lambda _: on_all_cores(lambda n: [0 for _ in range(n) if 0], [10**13] * 3),"
@@ -110,7 +113,7 @@ def session(tmp_path_factory):
         """wh.sql("FROM mlstrat_compare_designs('history', unit := 'id', outcome := 'y',"""
         """ designs := ['mls_forest'], splits := 1000)")""",
     ],
-    ids=["frames", "script", "assign", "design", "fit", "nested pools", "function"],
+    ids=["frames", "script", "assign", "relation", "global", "design", "fit", "pools", "function"],
 )
 def test_work_stops_and_leaves_nothing(session, work):
     assert run(session, work, under_way) == "interrupted"
