@@ -29,7 +29,7 @@ input {{ mlstrat.as_materialized() }} (
     from (select {{ unit }} as unit, {{ as_of }} as as_of, {{ through }} as through from mlstrat_units as t) as named
 ),
 observed as (
-    select id, cutoff
+    select unit, id, cutoff
     from input
     {% if windows.horizon > 0 %}
     where cutoff + {{ mlstrat.days(windows.horizon) }} <= data_end
@@ -39,11 +39,11 @@ observed as (
 counted {{ mlstrat.as_materialized() }} (
     select *
     from (
-        select e.*, o.id, {{ mlstrat.microseconds('e.moment') }} - o.cutoff as elapsed
+        select e.*, o.unit as owner, {{ mlstrat.microseconds('e.moment') }} - o.cutoff as elapsed
         from mlstrat_events as e
         left join observed as o on o.id = {{ mlstrat.label('e.unit') }}
     ) as placed
-    where (id is not null and coalesce(elapsed between -{{ mlstrat.days(windows.lookback) }} and {{ mlstrat.days(windows.horizon) - 1 }}, true))
+    where (owner is not null and coalesce(elapsed between -{{ mlstrat.days(windows.lookback) }} and {{ mlstrat.days(windows.horizon) - 1 }}, true))
         or {{ mlstrat.is_inexact_id('unit') }}
 ),
 {{ mlstrat.guard_step('guard', mlstrat.unit_table_faults(windows)) }},
@@ -52,7 +52,7 @@ amounts as (
         {% for name in windows.amounts %}
         coalesce({{ mlstrat.number('value_' ~ loop.index) }}, 0) as amount_{{ loop.index }},
         {% endfor %}
-        id,
+        owner,
         elapsed
     from counted
     where {{ mlstrat.passed('guard') }}
@@ -62,9 +62,9 @@ totals as (
         {% for column in windows.columns %}
         {{ column.total }} as total_{{ loop.index }},
         {% endfor %}
-        id
-    from {{ mlstrat.gathered('amounts', 'id') if windows.amounts | length > 0 else 'amounts' }}
-    group by id
+        owner
+    from {{ mlstrat.gathered('amounts', 'owner') if windows.amounts | length > 0 else 'amounts' }}
+    group by owner
 )
 select
     t.*
@@ -72,10 +72,10 @@ select
     , coalesce(totals.total_{{ loop.index }}, {{ column.without }}) as {{ mlstrat.quote(column.name) }}
     {% endfor %}
 from mlstrat_units as t
-left join observed as o on o.id = {{ mlstrat.label(unit) }}
-left join totals on totals.id = o.id
+left join observed as o on o.unit = {{ unit }}
+left join totals on totals.owner = o.unit
 {# One condition, so that the guard is heard even when no unit is observed. #}
-where (o.id is not null) = {{ mlstrat.passed('guard') }}
+where (o.unit is not null) = {{ mlstrat.passed('guard') }}
 {% endset %}
 {{ mlstrat.whole_query(query) }}
 {% endmacro %}
