@@ -1,6 +1,7 @@
 {# The planner sees no statistics inside a chain of steps, and takes their outputs for single rows.
-   It would then join them with nested loops, and spend longer compiling a query than running it. #}
-{% macro postgres_settings() %}set local enable_nestloop = off; set local jit = off; set local extra_float_digits = 3{% endmacro %}
+   It would then join them with nested loops and group them by sorting, and spend longer compiling
+   a query than running it. #}
+{% macro postgres_settings() %}set local enable_nestloop = off; set local enable_sort = off; set local jit = off; set local extra_float_digits = 3{% endmacro %}
 
 {# A hook, unlike sql_header, adds to the user's own, and runs inside the model's transaction. #}
 {% macro postgres__runnable(query) %}

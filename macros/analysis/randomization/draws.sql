@@ -2,7 +2,8 @@
    (dy, dz) and their variances and covariance (cyy, cyz, czz). Draw 0 is the observed one.
 
    Listed blocks are bundled, and every combination of a bundle's splits is summed once, so a draw
-   takes one lookup for several blocks. An exact test is one bundle, whose entries are its draws. #}
+   takes one lookup for several blocks. An entry costs about ten lookups to make, so few draws get
+   small bundles. An exact test is one bundle, whose entries are its draws. #}
 {% macro draw_steps(study, test) %}
 {% set sums = 'sum(dy) as dy, sum(dz) as dz, sum(cyy) as cyy, sum(cyz) as cyz, sum(czz) as czz' %}
 {% set terms = 'dy, dz, cyy, cyz, czz' %}
@@ -18,7 +19,7 @@ bundled_blocks {{ mlstrat.as_materialized() }} (
         select
             *,
             case when is_exact then 0 else splits end as shape,
-            case when is_exact then 0 else floor((row_number() over (partition by comparison, splits order by block_number) - 1) / greatest(1, floor(ln(300) / ln(splits)))) end as batch
+            case when is_exact then 0 else floor((row_number() over (partition by comparison, splits order by block_number) - 1) / greatest(1, floor(ln(least(300, {{ test.draws }} / 10.0)) / ln(splits)))) end as batch
         from draw_blocks
         where is_listed and not is_approximate
     ) as batched
