@@ -33,13 +33,13 @@ full join tests as t on false
 order by t.metric asc nulls first, comparison asc, u.first_id asc, u.place_in_block asc
 {% endmacro %}
 
-{# The third stage, on tables with the columns of the steps `tests` and `draws`. #}
-{% macro randomization_answers(tests, draws, test) %}
+{# One `step` of the third stage, on tables with the columns of the steps `tests` and `draws`. #}
+{% macro randomization_step(step, tests, draws, test) %}
 with tests as (select * from {{ tests }} as t),
 draws as (select * from {{ draws }} as t),
 {{ mlstrat.inversion_steps(test) }},
 {{ mlstrat.answer_steps('inverted', test) }}
-select * from answers where {{ mlstrat.passed('draw_guard') }}
+select * from {{ step }} where {{ mlstrat.passed('draw_guard') }}
 {% endmacro %}
 
 {# The last stage, on a table with the columns of the step `answers`. #}

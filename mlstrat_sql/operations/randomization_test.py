@@ -79,15 +79,12 @@ def _tested(
         return source.query("randomization_test", columns, **study, **options)
     prepared = Prepared(prepared_rows(source, columns, study))
     tests = prepared.tests
-    summary = render("randomization_answers", "mlstrat_tests", "mlstrat_draws", settings)
     answers, batch, metric_count = [], [], tests["metric"].max()
     for number, test in enumerate(tests.iter_rows(named=True), 1):
         batch.append(prepared.draws(test, settings))
         may_cut = test["metric"] == metric_count or not settings["shares_draws"]
         if number == tests.height or (may_cut and sum(map(len, batch)) >= DRAWS_PER_QUERY):
-            answers.append(
-                query_frames(summary, mlstrat_tests=tests, mlstrat_draws=pl.concat(batch))
-            )
+            answers.append(prepared.step("answers", pl.concat(batch), settings))
             batch = []
     results = render("randomization_results", "mlstrat_answers", settings, "true")
     return query_frames(results, mlstrat_answers=pl.concat(answers))
@@ -130,3 +127,8 @@ class Prepared:
             .with_row_index("draw")
             .with_columns(comparison=test["comparison"], metric=test["metric"])
         )
+
+    def step(self, name: str, draws: pl.DataFrame, settings: dict[str, Any]) -> pl.DataFrame:
+        """The rows of a step that follows from these draws."""
+        sql = render("randomization_step", name, "mlstrat_tests", "mlstrat_draws", settings)
+        return query_frames(sql, mlstrat_tests=self.tests, mlstrat_draws=draws)

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from mlstrat_sql.adjustment.indicators import with_numeric_covariates
 from mlstrat_sql.errors import InputError
@@ -23,11 +25,8 @@ class Distribution(NamedTuple):
     arm: str
     observed: float
     drawn: Floats
+    is_extreme: NDArray[np.bool_]
     is_studentized: bool
-
-    @property
-    def is_extreme(self) -> Any:
-        return np.abs(self.drawn) >= abs(self.observed) * (1 - 1e-9)
 
 
 def randomization(
@@ -76,23 +75,34 @@ def _distributions(prepared: Prepared, settings: dict[str, Any]) -> Iterator[Dis
             f"A chart holds {MOST_PANELS} tests, not {tests.height}. Give fewer metrics."
         )
     for test in tests.iter_rows(named=True):
-        terms = prepared.draws(test, settings)
+        rows = prepared.step("without_effect", prepared.draws(test, settings), settings)
         is_studentized = settings["statistic"] == "studentized" and test["can_studentize"]
-        values = terms["dy"] / (terms["cyy"].clip(0).sqrt() if is_studentized else 1)
-        observed, *drawn = values.fill_nan(0)
+        values = pl.col("observed", "drawn")
+        shown = rows.select(_unbounded(values) if is_studentized else values * pl.col("scale"))
         yield Distribution(
-            test["metric_name"], test["arm"], observed, np.array(drawn), is_studentized
+            test["metric_name"],
+            test["arm"],
+            shown["observed"][0],
+            shown["drawn"].to_numpy(),
+            rows["is_extreme"].to_numpy(),
+            is_studentized,
         )
 
 
+def _unbounded(statistic: pl.Expr) -> pl.Expr:
+    """The difference over its standard error, which the test keeps between -1 and 1."""
+    rest = 1 - statistic**2
+    return statistic / (rest * (rest > 1e-10)).abs().sqrt()
+
+
 def _draw(axes: "Axes", distribution: Distribution) -> None:
-    metric, arm, observed, drawn, is_studentized = distribution
+    metric, arm, observed, drawn, is_extreme, is_studentized = distribution
     # Without any spread within the arms, a statistic is infinite. It is drawn at the edge.
     values = np.append(drawn, observed)
     reach = 1.08 * np.abs(values[np.isfinite(values)]).max(initial=0) or 1
     bins = int(np.clip(30 * reach / (np.abs(drawn).clip(0, reach).max() or reach), 30, 150))
     edges = np.linspace(-reach, reach, 2 * bins)
-    parts = (drawn, drawn[distribution.is_extreme])
+    parts = (drawn, drawn[is_extreme])
     counts = [np.histogram(part.clip(-reach, reach), edges)[0] for part in parts]
     for count, colour in zip(counts, (FAINT, BLUE), strict=True):
         axes.stairs(count, edges, fill=True, color=colour)

@@ -44,6 +44,27 @@ def test_the_coloured_tails_hold_the_p_value(results, statistic):
     assert tails.get_data().values.sum() / 6**4 == pytest.approx(p)
 
 
+def test_the_tails_of_random_draws_hold_the_p_value_too(results):
+    study = {"unit": "id", "metrics": "visits", "draws": 199}
+    everything, tails = plots.randomization(results, **study).figure.axes[0].patches
+    share = tails.get_data().values.sum() / everything.get_data().values.sum()
+    assert share == pytest.approx(mls.randomization_test(results, **study)["p_value"].item())
+
+
+@pytest.mark.parametrize(
+    ("y", "statistic", "shown"),
+    [
+        ([1, 3, 5, 9], "difference", "5"),
+        ([1, 3, 5, 9], "studentized", "2.24"),  # 5 / sqrt(2 / 2 + 8 / 2)
+        ([1, 1, 5, 5], "studentized", "inf"),
+    ],
+)
+def test_the_observed_statistic_is_marked(y, statistic, shown):
+    rows = pl.DataFrame({"id": range(4), "arm": ["control"] * 2 + ["new"] * 2, "y": y})
+    chart = plots.randomization(rows, unit="id", metrics="y", block=None, statistic=statistic)
+    assert chart.figure.axes[0].texts[0].get_text() == f"observed {shown}"
+
+
 def test_score_against_outcome_takes_means_in_tenths(results):
     line = plots.score_against_outcome(results, outcome="spend").figure.axes[0].lines[0]
     tenths = results.sort("score")["score", "spend"].to_numpy().reshape(10, 40, 2).mean(axis=1)

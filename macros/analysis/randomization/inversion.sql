@@ -92,11 +92,18 @@ limits as (
     where turn = needed
     group by comparison, metric
 ),
-p_values as (
-    select p.comparison, p.metric, avg({{ mlstrat.double('case when ' ~ mlstrat.excess('d', '0', 'p.statistic', test) ~ ' >= 0 then 1 else 0 end') }}) as p_value
+without_effect as (
+    select
+        p.comparison, p.metric, p.scale, p.statistic as observed,
+        {{ mlstrat.statistic('d', '0', test) }} as drawn,
+        {{ mlstrat.excess('d', '0', 'p.statistic', test) }} >= 0 as is_extreme
     from (select *, {{ mlstrat.statistic('p', '0', test) }} as statistic from searches as p) as p
     {{ join_reference }}
-    group by p.comparison, p.metric
+),
+p_values as (
+    select comparison, metric, avg({{ mlstrat.double('case when is_extreme then 1 else 0 end') }}) as p_value
+    from without_effect
+    group by comparison, metric
 ),
 inverted as (
     select
