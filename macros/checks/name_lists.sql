@@ -10,19 +10,14 @@
 {% endmacro %}
 
 {# Columns without repeats. As in SQL, the letter case does not matter. #}
-{% macro each_once(columns) %}
-    {% set folded = columns | map('lower') | list %}
-    {% set names = [] %}
-    {% for name in columns %}
-        {% if folded.index(name | lower) == loop.index0 %}{% do names.append(name) %}{% endif %}
-    {% endfor %}
-    {{ return(names) }}
-{% endmacro %}
+{% macro each_once(columns) %}{{ return(mlstrat.first_with_key(columns, columns | map('lower') | list)) }}{% endmacro %}
 
-{% macro without_repeats(items) %}
+{% macro without_repeats(items) %}{{ return(mlstrat.first_with_key(items, items)) }}{% endmacro %}
+
+{% macro first_with_key(items, keys) %}
     {% set kept = [] %}
     {% for item in items %}
-        {% if items.index(item) == loop.index0 %}{% do kept.append(item) %}{% endif %}
+        {% if keys.index(keys[loop.index0]) == loop.index0 %}{% do kept.append(item) %}{% endif %}
     {% endfor %}
     {{ return(kept) }}
 {% endmacro %}

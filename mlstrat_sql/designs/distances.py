@@ -110,7 +110,11 @@ def proximity(model: Model, columns: Sequence[pl.Series], scores: Floats, means:
 
     Many pairs share no leaf, so the gap between their scores breaks ties.
     """
-    model.leaves([column[:0] for column in columns])  # Refuses a model without trees.
+    if not model.has_trees:
+        raise InputError(
+            f"Proximity is measured in trees, and this {model.learner} model has none. "
+            "Fit it with learner='forest'."
+        )
     points = (means @ scores)[:, None] / (np.ptp(scores) or 1)
 
     def costs(units: Integers) -> Floats:

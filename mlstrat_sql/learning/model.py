@@ -104,13 +104,12 @@ class Model:
             raise self._unscorable(columns, np.flatnonzero(~np.isfinite(scores)))
         return scores
 
+    @property
+    def has_trees(self) -> bool:
+        return len(self._contents.predictor.trees.sizes) > 0
+
     def leaves(self, columns: Sequence[pl.Series]) -> Iterator[NDArray[np.int64]]:
         """Tree by tree, a number for the leaf that each row reaches. No two leaves share one."""
-        if not len(self._contents.predictor.trees.sizes):
-            raise InputError(
-                f"Proximity is measured in trees, and this {self.learner} model has none. "
-                "Fit it with learner='forest'."
-            )
         return self._contents.predictor.leaves(encode(self._contents.covariates, columns))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -40,9 +40,11 @@ block_arms {{ mlstrat.as_materialized() }} (
     group by arm_number, block
 ),
 {{ mlstrat.guard_step('guard', mlstrat.experiment_faults(study)) }},
+arm_totals as (
+    select arm_number, sum(n1) as n1, sum(n0) as n0, count(*) as blocks from block_arms group by arm_number
+),
 totals {{ mlstrat.as_materialized() }} (
-    select sum(n1) + max(n0) as all_units, max(blocks) as blocks
-    from (select sum(n1) as n1, sum(n0) as n0, count(*) as blocks from block_arms group by arm_number) as by_arm
+    select sum(n1) + max(n0) as all_units, max(blocks) as blocks from arm_totals
 ),
 {# With two arms this is empty, and costs its readers nothing. #}
 treated_in_block {{ mlstrat.as_materialized() }} (

@@ -12,8 +12,8 @@ with {{ mlstrat.experiment_steps(data, study, mlstrat.unit_totals(study, false).
 select *
 from (
     select distinct side as arm, cast(case when treated = 1 then n1 else n0 end as bigint) as units
-    from (select arm_number, sum(n1) as n1, sum(n0) as n0 from block_arms group by arm_number) as counts
-    join arm_pairs on arm_pairs.arm_number = counts.arm_number
+    from arm_totals
+    join arm_pairs on arm_pairs.arm_number = arm_totals.arm_number
 ) as sizes
 cross join totals
 {% if study.cap is not none %}
