@@ -148,6 +148,10 @@ concat_ws(
             when lowered_share > 0.2 then 'The cap lowers ' || {{ mlstrat.percent('lowered_share') }} || ' of the nonzero values.'
         end,
         {% endif %}
+        {% if mlstrat.has_latecomers(study) %}
+        case when (select count(*) from (select cluster_id from input group by cluster_id having min(wave) < max(wave)) as joined_later) > 0
+            then 'Members of a later wave take the score and covariates of the first in their cluster.' end,
+        {% endif %}
         {% if options.method == 'difference' and study.ignores_predictors %}
         'The method difference ignores the score and covariates.',
         {% endif %}

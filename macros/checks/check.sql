@@ -86,5 +86,3 @@ verdicts {{ mlstrat.as_materialized() }} (
         {{ mlstrat.double(value) }} as value,
         {{ mlstrat.double(std_error) }} as std_error
 {%- endmacro %}
-
-{% macro with_decimals(value, digits) %}{{ mlstrat.text('cast(' ~ value ~ ' as decimal(18, ' ~ digits ~ '))') }}{% endmacro %}

@@ -30,9 +30,3 @@ with input as (
 {{ mlstrat.guard_step('guard', faults) }}
 select (select count(*) from input) as units from guard where passed
 {% endmacro %}
-
-{% macro outcome_rules(column, name) %}
-    {{ return(mlstrat.number_rules(column, name) + [
-        mlstrat.rule(column ~ ' is null', name ~ ' is NULL', 'If NULL means zero, fill it in; if it means not observed, remove those rows.')
-    ]) }}
-{% endmacro %}

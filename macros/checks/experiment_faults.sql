@@ -18,14 +18,19 @@
     {{ return(faults) }}
 {% endmacro %}
 
+{% macro design_rules(arm, block, cluster) %}
+    {% set rules = [mlstrat.rule('arm is null', arm ~ ' is NULL', 'Start from the assignments, and left join the outcomes to them.')] %}
+    {% if block is not none %}
+        {% do rules.append(mlstrat.rule('block is null', block ~ ' is NULL', 'Give every unit the block in which it was randomized.')) %}
+    {% endif %}
+    {% if cluster is not none %}
+        {% do rules.extend(mlstrat.id_rules('cluster_id', cluster)) %}
+    {% endif %}
+    {{ return(rules) }}
+{% endmacro %}
+
 {% macro experiment_rules(study) %}
-    {% set rules = [mlstrat.rule('arm is null', study.arm ~ ' is NULL', 'Start from the assignments, and left join the outcomes to them.')] %}
-    {% if study.block is not none %}
-        {% do rules.append(mlstrat.rule('block is null', study.block ~ ' is NULL', 'Give every unit the block in which it was randomized.')) %}
-    {% endif %}
-    {% if study.cluster is not none %}
-        {% do rules.extend(mlstrat.id_rules('cluster_id', study.cluster)) %}
-    {% endif %}
+    {% set rules = mlstrat.design_rules(study.arm, study.block, study.cluster) %}
     {% for input in study.inputs %}
         {% do rules.extend(mlstrat.number_rules(input.column, input.name)) %}
         {% if study.missing == 'error' %}

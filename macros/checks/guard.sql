@@ -86,6 +86,11 @@
     ]) }}
 {% endmacro %}
 
+{# The id is hashed as text, and the text of a time or a list depends on the engine. #}
+{% macro stable_id_rule(column, name) %}
+    {{ return(mlstrat.rule('not ' ~ mlstrat.is_stable_id(column), name ~ ' is not an integer, text, a UUID or a date', 'Cast it to text.')) }}
+{% endmacro %}
+
 {% macro number_rules(column, name) %}
     {{ return([
         mlstrat.rule(column ~ ' is not null and not ' ~ mlstrat.is_numeric(column), name ~ ' is text, or another type that is not numeric,', 'Cast it to a number.'),
@@ -96,6 +101,12 @@
 {% macro score_rules(column, name) %}
     {{ return(mlstrat.number_rules(column, name) + [
         mlstrat.rule(column ~ ' is null', name ~ ' is NULL', 'Give every unit a score, or do without one.')
+    ]) }}
+{% endmacro %}
+
+{% macro outcome_rules(column, name) %}
+    {{ return(mlstrat.number_rules(column, name) + [
+        mlstrat.rule(column ~ ' is null', name ~ ' is NULL', 'If NULL means zero, fill it in; if it means not observed, remove those rows.')
     ]) }}
 {% endmacro %}
 

@@ -2,9 +2,9 @@
 {% macro names_within(argument, value) %}
     {% set names = [] %}
     {% if value is mapping %}
-        {% for key in value.keys() %}{% do names.extend(mlstrat.name_list(argument, value.get(key))) %}{% endfor %}
+        {% for key in value.keys() %}{% do names.extend(mlstrat.column_list(argument, value.get(key))) %}{% endfor %}
     {% else %}
-        {% set names = mlstrat.name_list(argument, value) %}
+        {% set names = mlstrat.column_list(argument, value) %}
     {% endif %}
     {{ return(names) }}
 {% endmacro %}

@@ -3,7 +3,7 @@
     {% set columns = [] %}
     {% set given = [] %}
     {% if bins is mapping %}
-        {% set columns = mlstrat.name_list('bins', bins.keys() | list) %}
+        {% set columns = mlstrat.column_list('bins', bins.keys() | list) %}
         {% set given = bins.values() | map('string') | list %}
     {% elif bins is not none %}
         {% do mlstrat.refuse('bins must map each numeric column to its number of bins, such as 4 for quartiles.') %}

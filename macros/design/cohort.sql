@@ -106,8 +106,3 @@ keyed {{ mlstrat.as_materialized() }} (
     {% endif %}
     {{ return(faults) }}
 {% endmacro %}
-
-{# The id is hashed as text, and the text of a time or a list depends on the engine. #}
-{% macro stable_id_rule(column, name) %}
-    {{ return(mlstrat.rule('not ' ~ mlstrat.is_stable_id(column), name ~ ' is not an integer, text, a UUID or a date', 'Cast it to text.')) }}
-{% endmacro %}

@@ -9,21 +9,18 @@
     {% set seed = mlstrat.seed_prefix(seed) %}
     {% set score = mlstrat.optional_column_name('score', score) %}
     {% set cluster = mlstrat.optional_column_name('cluster', cluster) %}
-    {% set names = mlstrat.name_list('arms', arms.keys() | list) if arms is mapping else mlstrat.name_list('arms', arms) %}
-    {% if names | length < 2 or names | length > 100 %}
-        {% do mlstrat.refuse('arms must name from 2 to 100 arms, not ' ~ names | length ~ '.') %}
-    {% endif %}
+    {% set names = mlstrat.arm_names(arms) %}
     {% set shares = mlstrat.lowest_terms(mlstrat.arm_weights(arms, weights, names | length)) %}
     {% set cycle = shares | sum %}
 
-    {% set match = mlstrat.name_list('match', match) %}
+    {% set match = mlstrat.column_list('match', match) %}
     {% set blocking = mlstrat.blocking_method(blocking, match) %}
     {% set is_matched = blocking in ['mahalanobis', 'proximity', 'kmeans'] %}
     {% if is_matched and n_blocks is not none %}
         {% do mlstrat.refuse('The blocking ' ~ blocking ~ ' forms blocks of one size. Give block_size instead of n_blocks.') %}
     {% endif %}
 
-    {% set within = mlstrat.name_list('within', within) %}
+    {% set within = mlstrat.column_list('within', within) %}
     {% set bins = mlstrat.quantile_bins(bins) %}
     {% set groups = mlstrat.numbered('within_', within) %}
     {% do groups.extend(mlstrat.numbered('bin_', bins.columns)) %}
@@ -75,39 +72,4 @@
         {% do mlstrat.refuse('The blocking ' ~ method ~ ' does not read match. Leave one of them out.') %}
     {% endif %}
     {{ return(method) }}
-{% endmacro %}
-
-{% macro arm_weights(arms, weights, count) %}
-    {% set given = [] %}
-    {% if arms is mapping %}
-        {% if weights is not none %}
-            {% do mlstrat.refuse('The weights are given twice. Give them in arms or in weights.') %}
-        {% endif %}
-        {% set given = arms.values() | map('string') | list %}
-    {% elif weights is none %}
-        {% for arm in range(count) %}{% do given.append('1') %}{% endfor %}
-    {% elif weights is sequence and weights is not string %}
-        {% set given = weights | map('string') | list %}
-    {% endif %}
-    {% if given | length != count %}
-        {% do mlstrat.refuse('weights must list one whole number for each of the ' ~ count ~ ' arms.') %}
-    {% endif %}
-    {% set checked = [] %}
-    {% for weight in given %}
-        {% do checked.append(mlstrat.whole_number('Each weight', weight, 1, 10000)) %}
-    {% endfor %}
-    {{ return(checked) }}
-{% endmacro %}
-
-{# 90:10 is the same design as 9:1. #}
-{% macro lowest_terms(weights) %}
-    {% set divisors = [] %}
-    {% for divisor in range(1, weights | min + 1) %}
-        {% set remainders = [] %}
-        {% for weight in weights %}{% do remainders.append(weight % divisor) %}{% endfor %}
-        {% if remainders | max == 0 %}{% do divisors.append(divisor) %}{% endif %}
-    {% endfor %}
-    {% set reduced = [] %}
-    {% for weight in weights %}{% do reduced.append(weight // (divisors | max)) %}{% endfor %}
-    {{ return(reduced) }}
 {% endmacro %}

@@ -37,13 +37,15 @@
     where cutoff is null or data_end is null
 {%- endmacro %}
 
-{# Matching 7 with '007', or failing to, would be a guess. #}
+{# Matching 7 with '007', or a date with its midnight, or failing to, would be a guess. #}
 {% macro id_type_fault(unit) %}
+    {% set family = mlstrat.type_family('unit') %}
+    {% set family = 'case when ' ~ family ~ " <> 'time' then " ~ family ~ ' when ' ~ mlstrat.is_stable_id('unit') ~ " then 'date' else 'timestamp' end" %}
     select
         {{ mlstrat.literal(unit ~ ' is of type ') }} || u.family || ' in the units (for example ' || u.example || ') but '
             || e.family || ' in the events (for example ' || e.example || '). Cast one to the type of the other.' as message
-    from (select {{ mlstrat.type_family('unit') }} as family, {{ mlstrat.text('unit') }} as example from input limit 1) as u
-    cross join (select {{ mlstrat.type_family('unit') }} as family, {{ mlstrat.text('unit') }} as example from mlstrat_events limit 1) as e
+    from (select {{ family }} as family, {{ mlstrat.text('unit') }} as example from input limit 1) as u
+    cross join (select {{ family }} as family, {{ mlstrat.text('unit') }} as example from mlstrat_events limit 1) as e
     where u.family <> e.family
 {%- endmacro %}
 

@@ -2,7 +2,7 @@
 {% macro windows(unit, time, values, as_of, lookback, horizon, through, prefix) %}
     {% set unit = mlstrat.column_name('unit', unit) %}
     {% set time = mlstrat.column_name('time', time) %}
-    {% set values = mlstrat.name_list('values', values) %}
+    {% set values = mlstrat.column_list('values', values) %}
     {% if as_of is none %}
         {% do mlstrat.refuse('as_of must be a date such as 2026-03-01, a timestamp, or the name of a column of the units.') %}
     {% endif %}

@@ -88,5 +88,3 @@ compared {{ mlstrat.as_materialized() if clustered else mlstrat.as_inlined() }} 
     {% endif %}
 )
 {%- endmacro %}
-
-{% macro most_arms() %}{{ return(100) }}{% endmacro %}

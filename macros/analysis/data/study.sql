@@ -1,12 +1,10 @@
 {# The arguments that analyze and randomization_test share, checked and completed.
 
    Inside the query the metrics are y1, y2, ..., a ratio's denominator is w<metric>, and the
-   covariates are x1, x2, ..., so users' names appear only in `input` and in messages. The score is
+   covariates are x1, x2, ..., so users' names appear only in `renamed` and in messages. The score is
    x0. A `fit` is one regression: the metrics, by number, that share a list of covariates. #}
 {% macro study(unit, metrics, arm, control, block, score, covariates, cluster, missing, ratios, cap, readouts, learned, adjusts) %}
-    {% if control is none %}
-        {% do mlstrat.refuse('control must be the label of the control arm.') %}
-    {% endif %}
+    {% set control = mlstrat.control_label(control) %}
     {% if cap is not none and not (cap | float > 0.5 and cap | float < 1) %}
         {% do mlstrat.refuse('cap must be a quantile above 0.5 and below 1, such as 0.99; not ' ~ cap | string ~ '.') %}
     {% endif %}
@@ -55,7 +53,7 @@
         'ratios': measured.ratios,
         'arm': arm,
         'wave_role': wave_role,
-        'control': mlstrat.as_text(control),
+        'control': control,
         'block': mlstrat.optional_column_name('block', block),
         'score': score,
         'covariates': names,

@@ -76,9 +76,9 @@ parts {{ mlstrat.as_materialized() }} (
     select
         s.*, c.df as full_df, c.small_df, totals.blocks,
         {% if study.is_linearised %}
-        is_defined, has_spread, could_adjust, {{ 'df_factor' if population else '1' }} as df_factor,
+        is_defined, has_spread, could_adjust and between_small is not null as could_adjust, {{ 'df_factor' if population else '1' }} as df_factor,
         {% else %}
-        true as is_defined, true as has_spread, true as could_adjust, 1 as df_factor,
+        true as is_defined, true as has_spread, between_small is not null as could_adjust, 1 as df_factor,
         {% endif %}
         f.note,
         coalesce(f.columns_used, 0) as columns_used,

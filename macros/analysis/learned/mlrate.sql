@@ -1,19 +1,18 @@
 {# The rows that the models learn from: about a `share` of the founders whose `outcome` is known,
    chosen by a hash that also puts them in order. #}
 {% macro learned_training_rows(layout, folds, features, outcome, share) %}
-{% set digest = mlstrat.digest(mlstrat.seed_prefix(layout.seed) ~ " || 'sample:' || " ~ mlstrat.label('t.' ~ mlstrat.quote(layout.unit))) %}
 select *
 from (
     select
         {% for feature in features %}
         {{ feature }} as x{{ loop.index0 }},
         {% endfor %}
-        {{ outcome }} as y, f.arm, f.fold, {{ mlstrat.digest_key(digest, 0) }} as sample_key
+        {{ outcome }} as y, f.arm, f.fold, {{ mlstrat.sample_key(layout.unit, layout.seed) }} as sample_key
     from {{ layout.rows }} as t
     join {{ folds }} as f on f.id = {{ mlstrat.learned_id(layout) }}
     where {{ layout.founder }}
 ) as keyed
-where y is not null and sample_key < {{ (share * 2 ** 60) | int }}
+where y is not null and {{ mlstrat.is_sampled('sample_key', share) }}
 {% endmacro %}
 
 {# The rows of one fold, for its model to score. #}

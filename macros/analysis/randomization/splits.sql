@@ -2,7 +2,7 @@
 
    A split is the set of units in the block's smaller arm. Its `kind` is `observed`; `listed`, one
    of all the splits of a block that has few; or `shuffled`, one random split for each draw.
-   Shuffling costs a sorted row for each unit and draw, so a comparison with more than 2,000 units
+   Shuffling costs a sorted key for each unit and draw, so a comparison with more than 2,000 units
    to shuffle `is_approximate`, and has only its observed split. #}
 {% macro split_steps(study, test) %}
 {% set rows = [] %}
@@ -68,14 +68,7 @@ split_members as (
     from listed_splits
     union all
     select block_number, 'shuffled' as kind, draw, place_in_block
-    from (
-        select
-            block_number, draw, place_in_block, k,
-            row_number() over (partition by block_number, draw order by {{ mlstrat.random_number('u', 'd') }}, place_in_block) as turn
-        from unit_keys as u
-        cross join draw_keys as d
-    ) as shuffled
-    where turn <= k
+    from ({{ mlstrat.shuffled_places('unit_keys', 'draw_keys', mlstrat.random_number('u', 'd')) }}) as shuffled
 ),
 block_sums {{ mlstrat.as_materialized() }} (
     select block_number, metric, {{ mlstrat.value_sums() }}

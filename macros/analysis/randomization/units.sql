@@ -41,7 +41,7 @@ test_units {{ mlstrat.as_materialized() }} (
 ),
 {% set rows = [] %}
 {% for fit in study.fits %}
-    {% set note = mlstrat.left_out_note(fit, loop.index, 'blocks') %}
+    {% set note = mlstrat.left_out_note(fit, loop.index, 'the experiment' if study.block is none else 'blocks') %}
     {% for metric in fit.metrics %}
         {% do rows.append([metric | string, mlstrat.literal(study.metrics[metric - 1]), note]) %}
     {% endfor %}

@@ -93,5 +93,3 @@ segment_tests as (
     ) as shares
     where {{ mlstrat.differs('shares', '0.001 / tests') }}
 {%- endmacro %}
-
-{% macro percent(share) %}{{ mlstrat.text('cast(100 * (' ~ share ~ ') as decimal(9, 1))') }} || '%'{% endmacro %}

@@ -2,7 +2,7 @@
    score (a predictor) is a variable: its `item` number, the table's `source` column, the query's
    `column`, and its `name` in findings. #}
 {% macro check_arguments(unit, metrics, arm, control, block, score, covariates, cluster, missing, alpha) %}
-    {% set metrics = mlstrat.name_list('metrics', metrics) %}
+    {% set metrics = mlstrat.column_list('metrics', metrics) %}
     {% set score = mlstrat.optional_column_name('score', score) %}
     {% set listed = mlstrat.each_once(([] if score is none else [score]) + mlstrat.names_within('covariates', covariates)) %}
     {% set arm = mlstrat.column_name('arm', arm) %}
@@ -15,16 +15,13 @@
     {% for name in listed %}
         {% do predictors.append({'item': metrics | length + loop.index, 'source': name, 'name': 'score' if is_stored and name == 'assigned_score' else name, 'column': 'x' ~ loop.index}) %}
     {% endfor %}
-    {% if outcomes | length > 200 or predictors | length > 200 %}
+    {% if outcomes | length > 200 or predictors | length > (200 if score is none else 201) %}
         {% do mlstrat.refuse('check takes at most 200 metrics and 200 covariates. Check them in parts.') %}
-    {% endif %}
-    {% if control is none %}
-        {% do mlstrat.refuse('control must be the label of the control arm.') %}
     {% endif %}
     {{ return({
         'unit': mlstrat.column_name('unit', unit),
         'arm': arm,
-        'control': mlstrat.literal(mlstrat.as_text(control)),
+        'control': mlstrat.literal(mlstrat.control_label(control)),
         'block': mlstrat.optional_column_name('block', block),
         'score': score,
         'cluster': mlstrat.optional_column_name('cluster', cluster),
@@ -125,9 +122,9 @@ arms {{ mlstrat.as_materialized() }} (
     group by c.arm
 ),
 {% set too_many_arms %}
-    select {{ mlstrat.literal(checked.arm ~ ' has more than 100 labels. Set arm to the column that holds the arms.') }} as message
+    select {{ mlstrat.literal(checked.arm ~ ' has more than ' ~ mlstrat.most_arms() ~ ' labels. Set arm to the column that holds the arms.') }} as message
     from arms
-    having count(*) > 100
+    having count(*) > {{ mlstrat.most_arms() }}
 {%- endset %}
 {{ mlstrat.guard_step('guard', [too_many_arms]) }}
 {%- endmacro %}

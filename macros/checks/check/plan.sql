@@ -1,10 +1,6 @@
 {# What the arguments say of the plan. Weights alone belong to the default arms of assign. #}
 {% macro check_plan(arms, weights) %}
-    {% set given = mlstrat.name_list('arms', arms.keys() | list) if arms is mapping else mlstrat.name_list('arms', arms) %}
-    {% if arms is not none and (given | length < 2 or given | length > 100) %}
-        {% do mlstrat.refuse('arms must name from 2 to 100 arms, not ' ~ given | length ~ '.') %}
-    {% endif %}
-    {% set names = ['control', 'treatment'] if arms is none else given %}
+    {% set names = ['control', 'treatment'] if arms is none else mlstrat.arm_names(arms) %}
     {{ return({
         'arms': names,
         'weights': mlstrat.arm_weights(arms, weights, names | length),

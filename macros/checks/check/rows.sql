@@ -1,12 +1,6 @@
 {# What the guards of analyze would raise, as findings. #}
 {% macro check_row_findings(checked) %}
-{% set rules = [mlstrat.rule('arm is null', checked.arm ~ ' is NULL', 'Start from the assignments, and left join the outcomes to them.')] %}
-{% if checked.block is not none %}
-    {% do rules.append(mlstrat.rule('block is null', checked.block ~ ' is NULL', 'Give every unit the block in which it was randomized.')) %}
-{% endif %}
-{% if checked.cluster is not none %}
-    {% do rules.extend(mlstrat.id_rules('cluster_id', checked.cluster)) %}
-{% endif %}
+{% set rules = mlstrat.design_rules(checked.arm, checked.block, checked.cluster) %}
 {% for y in checked.outcomes %}
     {% do rules.extend(mlstrat.number_rules(y.column, y.name)) %}
 {% endfor %}

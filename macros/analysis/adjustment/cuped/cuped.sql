@@ -22,12 +22,13 @@ fit_plan {{ mlstrat.as_materialized() }} (
     from comparisons
     cross join totals
 ),
-{# A unit's weight in the fit, by its arm. A small block's treated units stand for its difference. #}
+{# A unit's weight in the fit, by its arm. A small block's treated units stand for its difference,
+   which weighs nothing where there is no other block to compare it with. #}
 fit_shapes {{ mlstrat.as_materialized() }} (
     select
         {% for n in ['n1', 'n0'] %}
         case
-            when is_small then {{ 'between_weight / n1' if loop.first else '0' }}
+            when is_small then {{ 'coalesce(between_weight, 0) / n1' if loop.first else '0' }}
             when pools_arms then share * share * (1 / n1 + 1 / n0) / (n1 + n0 - 2)
             else share * share / ({{ n }} * ({{ n }} - 1))
         end as {{ n }}_weight,

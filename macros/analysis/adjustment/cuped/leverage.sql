@@ -15,7 +15,7 @@ fits {{ mlstrat.as_materialized() }} (
         slopes.*
     from slopes
     join (
-        select comparison, max(case when is_small then 4 * between_weight else greatest(n1_weight * n1 / (n1 - 1), n0_weight * n0 / (n0 - 1)) end) as heaviest
+        select comparison, max(case when is_small then 4 * n1 * n1_weight else greatest(n1_weight * n1 / (n1 - 1), n0_weight * n0 / (n0 - 1)) end) as heaviest
         from fit_shapes
         group by comparison
     ) as weights on weights.comparison = slopes.comparison

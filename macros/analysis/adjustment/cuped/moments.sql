@@ -42,7 +42,7 @@
 {% set pairs = mlstrat.without_repeats(others) %}
 {{ mlstrat.cell_step('fit_cells', 'fit_rows', study.predictors + columns, pairs) }},
 fit_moments {{ mlstrat.as_materialized() }} (
-    select m.*, copies, share, is_small, between_weight, centre_weight, n1_weight, n0_weight
+    select m.*, copies, share, is_small, centre_weight, n1_weight, n0_weight
     from (
         select
             {% for pair in pairs %}
@@ -71,7 +71,7 @@ shape_products as (
         {% for product in products %}
         {% set name = product.a ~ '_' ~ product.b %}
         copies * case
-            when is_small then between_weight * (between_{{ name }} + {{ mlstrat.from_centre(product.a) }} * {{ mlstrat.from_centre(product.b) }})
+            when is_small then n1 * n1_weight * (between_{{ name }} + {{ mlstrat.from_centre(product.a) }} * {{ mlstrat.from_centre(product.b) }})
             else n1_weight * (n1 - 1) * within1_{{ name }} + n0_weight * (n0 - 1) * within0_{{ name }}
         end as product_{{ product.a }}_{{ product.name }},
         {% endfor %}

@@ -6,7 +6,7 @@
     {% set used = mlstrat.columns_used(fit, f) %}
     {% set cost = '(df + imbalance_' ~ f ~ ') / nullif(df + case when has_leverage_' ~ f ~ ' then 1 else -1 end * ' ~ used ~ ', 0)' %}
     {% for metric in fit.metrics %}
-        {% do rows.append([metric | string, used, cost, mlstrat.left_out_note(fit, f, 'blocks')]) %}
+        {% do rows.append([metric | string, used, cost, mlstrat.left_out_note(fit, f, 'arms' if study.block is none else 'blocks')]) %}
     {% endfor %}
 {% endfor %}
 fit_notes {{ mlstrat.as_materialized() }} (
