@@ -6,7 +6,7 @@
    small bundles. An exact test is one bundle, whose entries are its draws. #}
 {% macro draw_steps(study, test) %}
 {% set sums = 'sum(dy) as dy, sum(dz) as dz, sum(cyy) as cyy, sum(cyz) as cyz, sum(czz) as czz' %}
-{% set terms = 'dy, dz, cyy, cyz, czz' %}
+{% set terms = ['dy', 'dz', 'cyy', 'cyz', 'czz'] %}
 {{ mlstrat.split_steps(study, test) }},
 bundled_blocks {{ mlstrat.as_materialized() }} (
     select
@@ -30,30 +30,24 @@ bundles {{ mlstrat.as_materialized() }} (
     from (select comparison, bundle, entries, is_exact from bundled_blocks where block_number = bundle) as firsts
 ),
 bundle_terms {{ mlstrat.as_materialized() }} (
-    select t.comparison, t.metric, e.is_exact, e.first_entry + e.entry as entry, {{ sums }}
+    select t.comparison, t.metric, e.is_exact, e.first_entry, e.first_entry + e.entry as entry, {{ sums }}
     from (
         select block_number, stride, splits, bundles.is_exact, first_entry, {{ mlstrat.series('bundles.entries') }} as entry
         from bundled_blocks
         join bundles on bundles.bundle = bundled_blocks.bundle
     ) as e
     join split_terms as t on t.kind = 'listed' and t.block_number = e.block_number and t.split = {{ mlstrat.quotient('e.entry', 'e.stride') }} % e.splits
-    group by t.comparison, t.metric, e.is_exact, e.first_entry + e.entry
+    group by t.comparison, t.metric, e.is_exact, e.first_entry, e.entry
 ),
 {{ mlstrat.random_keys_step('bundle_keys', '(select * from bundles where not is_exact)', mlstrat.text('bundle'), test) }},
 draws {{ mlstrat.as_materialized() }} (
     select comparison, metric, draw, {{ sums }}
     from (
-        select comparison, metric, split as draw, {{ terms }} from split_terms where kind <> 'listed'
+        select comparison, metric, split as draw, {{ terms | join(', ') }} from split_terms where kind <> 'listed'
         union all
-        select comparison, metric, 1 + entry, {{ terms }} from bundle_terms where is_exact
+        select comparison, metric, 1 + entry, {{ terms | join(', ') }} from bundle_terms where is_exact
         union all
-        select t.comparison, t.metric, picked.draw, {{ terms }}
-        from (
-            select draw, first_entry + {{ mlstrat.random_number('b', 'd') }} % entries as entry
-            from bundle_keys as b
-            cross join draw_keys as d
-        ) as picked
-        join bundle_terms as t on t.entry = picked.entry
+{{ mlstrat.picked_terms(terms, mlstrat.random_number('b', 'd') ~ ' % entries') }}
     ) as parts
     group by comparison, metric, draw
 )
