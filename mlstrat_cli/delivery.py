@@ -14,7 +14,9 @@ from mlstrat_sql import InputError, Model, Warehouse
 from mlstrat_sql.designs.arm_models import Scorer
 from mlstrat_sql.experiments.stores import store_for
 from mlstrat_sql.files import FORMATS, format_of
+from mlstrat_sql.reporting.numbers import counted
 from mlstrat_sql.sql.render import table_relation
+from mlstrat_sql.sql_functions.model_store import ModelStore
 from mlstrat_sql.tables import Source, open_table
 from mlstrat_sql.tables.file_io import require_free, write_table
 
@@ -72,7 +74,7 @@ class Delivery:
     def model(self, fit: Callable[[], Scorer]) -> None:
         """The place is checked before the wait for `fit`."""
         output, name = self._places.get("output"), self._places.get("into")
-        if name and not self._overwrites and self._has_model(name):
+        if name and not self._overwrites and ModelStore.of(self._warehouse().connection).has(name):
             raise InputError(f"There is already a model {name}. Replace it with --overwrite.")
         self.tell("Fitting...")
         model = fit()
@@ -88,7 +90,7 @@ class Delivery:
     def _exported(self, frame: pl.DataFrame) -> bool:
         if "output" in self._places:
             write_table(frame, self._places["output"], overwrite=self._overwrites)
-            self.tell(f"Wrote {display.counted(frame.height, 'row')} to {self._places['output']}.")
+            self.tell(f"Wrote {counted(frame.height, 'row')} to {self._places['output']}.")
         elif (name := self._places.get("format", "table")) != "table":
             click.echo(FORMATS[f".{name}"].write(frame, f".{name}"), nl=False)
         else:
@@ -110,12 +112,7 @@ class Delivery:
         with source.placed_on(engine, source.columns) as rows:
             engine.query(f"{start} {target} AS SELECT * FROM {rows} AS t")
         count = engine.query(f"SELECT count(*) FROM {target}").item()
-        self.tell(f"Wrote {display.counted(count, 'row')} to the table {name}.")
-
-    def _has_model(self, name: str) -> bool:
-        with suppress(InputError):
-            return self._warehouse().load_model(name) is not None
-        return False
+        self.tell(f"Wrote {counted(count, 'row')} to the table {name}.")
 
     def _has_table(self, name: str) -> bool:
         store = store_for(self._warehouse().engine)

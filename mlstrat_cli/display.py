@@ -15,6 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mlstrat_sql.designs.arm_models import ArmModels, Scorer
+from mlstrat_sql.reporting.numbers import counted
 
 GAP = 2
 WIDEST_CELL = 30  # Longer text wraps, in whatever room is left.
@@ -56,10 +57,6 @@ def model_summary(model: Scorer) -> str:
 
 def paragraph(text: str) -> str:
     return textwrap.fill(_printable(text), _width())
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _panels(frame: pl.DataFrame, keys: int, most: int, digits: int, null: str) -> str:

@@ -23,7 +23,7 @@ from mlstrat_sql.experiments.tables import find_table
 from mlstrat_sql.files import FORMATS, delimited, excel, json_records
 from mlstrat_sql.files.reading import Reading
 from mlstrat_sql.tables import Source, WarehouseSource, open_table
-from mlstrat_sql.tables.files import FileSource
+from mlstrat_sql.tables.files import FileSource, is_file
 from mlstrat_sql.tables.joined import JoinedSource
 
 # Options that would silently spoil a file that does not need them, and the formats that heed them.
@@ -60,13 +60,13 @@ class Job(ExitStack):
     ) -> mls.Warehouse:
         """Readers leave a DuckDB file open to other readers, and a mistyped name makes no file."""
         target = self.places["db"] if target is None else target
-        is_file = _is_file(target.removeprefix("duckdb://"))
+        exists = is_file(target.removeprefix("duckdb://"))
         may_be_new = creates or "into" in self.places
         is_address = ":" in target or "=" in target
-        if not (is_file or (writes and may_be_new) or is_address or _format(target)):
+        if not (exists or (writes and may_be_new) or is_address or _format(target)):
             raise InputError(f"There is no database {target}.")
         self.enter_context(no_new_database_on_failure(target, unless_it_holds_tables=True))
-        self._warehouse = self.enter_context(mls.connect(target, read_only=is_file and not writes))
+        self._warehouse = self.enter_context(mls.connect(target, read_only=exists and not writes))
         return self._warehouse
 
     def run(self, operation: str) -> Any:
@@ -103,7 +103,7 @@ class Job(ExitStack):
     def designed(self) -> pl.DataFrame:
         """The units in each arm."""
         warehouse = self.connect(writes=True, creates=True)
-        if _is_file(self.arguments.get("model", "")):
+        if is_file(self.arguments.get("model", "")):
             self.rank_on_model()
         name = self.arguments["name"]
         is_new = name not in warehouse.experiments()["name"]
@@ -169,7 +169,7 @@ class Job(ExitStack):
         return self.arguments | tables
 
     def _table(self, text: str) -> Source:
-        if _is_file(text) and (Path(text).suffix or "db" not in self.places):
+        if is_file(text) and (Path(text).suffix or "db" not in self.places):
             return FileSource(text, Reading(**self._readings[None] | self._readings[text]))
         if _format(text):
             raise InputError(f"There is no file {text}.")
@@ -178,7 +178,7 @@ class Job(ExitStack):
         return find_table(store_for(self.warehouse.engine), text)
 
     def _model(self, text: str) -> Scorer:
-        if "db" in self.places and not _is_file(text):
+        if "db" in self.places and not is_file(text):
             return self.warehouse.load_model(text)
         return load_scorer(text)
 
@@ -191,7 +191,7 @@ def no_new_database_on_failure(target: str, *, unless_it_holds_tables: bool) -> 
     try:
         yield
     except BaseException:
-        if not was_there and _is_file(path):
+        if not was_there and is_file(path):
             # Opening it fails if another process has made it meanwhile, and still works in it.
             with suppress(duckdb.Error):
                 with duckdb.connect(path) as connection:
@@ -204,8 +204,3 @@ def no_new_database_on_failure(target: str, *, unless_it_holds_tables: bool) -> 
 def _format(text: str) -> ModuleType | None:
     """The format that a file's name implies. A URL names no file."""
     return None if "://" in text else FORMATS.get(Path(text).suffix.lower())
-
-
-def _is_file(text: str) -> bool:
-    """Unlike Path, os.path does not raise for text that no file could be called."""
-    return os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113

@@ -12,7 +12,7 @@ MARK = "mlstrat: "
 _IN_URL = re.compile(r"(\w:/+[^\s:/]*:)(?!\d+(?:/[^\s'@]*)?').*@")
 _SECRET = r"(?:password|pwd|secret|token|(?:access|account|secret)[._]?key(?:\.[\w.]+)?)"
 _QUOTED = r"""E?'(?:\\.|''|[^'\\])*'|"[^"]*\""""
-_IN_QUERY = re.compile(rf"([?&][\w.]*{_SECRET}=)[^\s&]+", re.IGNORECASE)
+_IN_QUERY = re.compile(rf"([?&][\w.-]*(?:{_SECRET}|sig|signature|api_?key)=)[^\s&]+", re.IGNORECASE)
 # As in libpq's settings, Spark's options, JSON and SQL's PASSWORD '...'.
 _AS_SETTING = re.compile(
     rf"""({_SECRET}(?:\s*=\s*|["']\s*:\s*|\s+(?=E?')))(?!\*\*\*)(?:{_QUOTED}|(?:\\.|\S)+)""",

@@ -43,7 +43,14 @@ def live_instances(kind: type[Result]) -> list[Result]:
     held = gc.get_referents(*gc.get_objects())
     for frame, _ in traceback.walk_stack(sys._getframe(1)):
         held += frame.f_locals.values()
-    return [each for each in held if type(each) is kind]  # isinstance would wake lazy proxies.
+    found = []
+    while held:
+        found += [each for each in held if type(each) is kind]  # isinstance would wake proxies.
+        # The collector does not list a dict or a tuple that can be in no cycle.
+        held = gc.get_referents(
+            *(each for each in held if type(each) in (dict, tuple) and not gc.is_tracked(each))
+        )
+    return found
 
 
 class Workers:

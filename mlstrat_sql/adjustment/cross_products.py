@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from mlstrat_sql.adjustment.workspace import Workspace
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.learning.trees import Floats
 
 MOST_CELLS_ON_CLIENT = 50_000_000
 FEW_FEATURES = 100  # Up to here, an engine sums the products however few the rows.

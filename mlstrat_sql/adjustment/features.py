@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from mlstrat_sql.engines import Engine
+from mlstrat_sql.learning.covariates import TEXT_TYPES
 
 MOST_IN_SQL = 30  # Covariates of one metric, in the macros.
 MOST_LEVELS = 100
@@ -66,7 +67,7 @@ class Encoding:
 
 
 def is_text(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+    return dtype in TEXT_TYPES
 
 
 def is_time(dtype: pl.DataType) -> bool:

@@ -9,7 +9,7 @@ import polars as pl
 
 from mlstrat_sql.adjustment.features import MOST_IN_SQL, Encoding, Feature, encode, is_text, is_time
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.tables import Source, WarehouseSource
+from mlstrat_sql.tables import Source, WarehouseSource, with_roles
 
 # Of a source, the columns to read and the arguments of a macro.
 Operation = Callable[[Source, Sequence[str], Mapping[str, Any]], pl.DataFrame]
@@ -21,7 +21,7 @@ def with_numeric_covariates(
     operation: Operation, source: Source, columns: Sequence[str], arguments: Mapping[str, Any]
 ) -> pl.DataFrame:
     """The operation's result, with a text as its values' indicators and a time as seconds."""
-    given = arguments["covariates"]
+    source, given = with_roles(source, arguments), arguments["covariates"]
     lists = given if isinstance(given, Mapping) else {None: given}
     covariates = [name for names in lists.values() for name in names]
     types = source.schema(covariates).items() if covariates else ()

@@ -11,8 +11,8 @@ from mlstrat_sql.adjustment.features import Feature, double, listed
 from mlstrat_sql.adjustment.limits import require_few_slopes, require_observed
 from mlstrat_sql.adjustment.penalized import PATHS, ArmFit, centred
 from mlstrat_sql.adjustment.workspace import FOLDS, Prediction, Workspace
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.engines.base import unique_name
-from mlstrat_sql.learning.trees import Floats
 
 NO_VARIANCE = 1e-10  # Of features whose variance over all rows is one.
 

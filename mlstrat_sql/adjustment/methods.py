@@ -18,7 +18,7 @@ from mlstrat_sql.adjustment.workspace import FOLDS, Prediction, Workspace
 from mlstrat_sql.learning.learners import require_learner
 from mlstrat_sql.operations.columns import WAVE_COLUMNS
 from mlstrat_sql.sql.render import evaluate
-from mlstrat_sql.tables import Source, WarehouseSource, open_table
+from mlstrat_sql.tables import Source, WarehouseSource, open_table, with_roles
 
 MOST_INDICATORS = 200  # Of one metric, or with many texts this many for each:
 INDICATORS_PER_TEXT = 3
@@ -37,7 +37,7 @@ def analyze_learned(
     others = _design_columns(source, study)
 
     with ExitStack() as tables:
-        source = _brought_near(source, columns)
+        source = _brought_near(with_roles(source, arguments), columns)
         engine, rows = tables.enter_context(source.staged(columns))
         founder = "true"
         if study["cluster"] is not None and source.named(*WAVE_COLUMNS):

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from mlstrat_sql.adjustment.features import Feature, listed
 from mlstrat_sql.adjustment.limits import require_observed
 from mlstrat_sql.adjustment.workspace import FOLDS, Prediction, Workspace
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.engines.base import unique_name
 from mlstrat_sql.learning.covariates import Covariate
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.refitting import fit_predictors
 from mlstrat_sql.learning.storage import Contents
-from mlstrat_sql.learning.trees import Floats
 
 MOST_ROWS, MOST_CELLS = 250_000, 25_000_000  # Past either, the models learn from a sample.
 ROWS_TO_CENTRE_ON = 10_000

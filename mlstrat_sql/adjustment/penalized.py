@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
-from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.threads import OWN_WARNING_FILTERS
 
 # Of features and an outcome, scaled so that X'X holds correlations: slopes for each penalty.

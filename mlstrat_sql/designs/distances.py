@@ -7,17 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
+from mlstrat_sql.arrays import Floats, Integers
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import Covariate, describe, encode
 from mlstrat_sql.learning.model import Model
-from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.series import unnamed
-
-Integers = NDArray[np.int64]
 
 SINGULAR = 1e-10  # The least eigenvalue of a correlation matrix that counts as zero.
 MOST_LEVELS = 1000
@@ -132,6 +129,7 @@ def proximity(model: Model, columns: Sequence[pl.Series], scores: Floats, means:
 
 
 def _indicators(leaves: Integers) -> Any:
-    """A sparse matrix with a row for each of those of `leaves`, and a column for each leaf."""
+    """A sparse matrix with a row for each of those of `leaves`, and a column for each one met."""
     starts = np.arange(0, leaves.size + 1, leaves.shape[1])
-    return sparse.csr_array((np.ones(leaves.size), leaves.ravel(), starts))
+    columns = np.unique(leaves.ravel(), return_inverse=True)[1]
+    return sparse.csr_array((np.ones(leaves.size), columns, starts))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mlstrat_sql.arrays import Floats, Integers
 from mlstrat_sql.designs import distances
 from mlstrat_sql.designs.arm_models import ArmModels, Scorer
 from mlstrat_sql.designs.matching import LARGEST_BLOCK, match
@@ -13,7 +14,6 @@ from mlstrat_sql.engines.base import unique_name
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import TEXT_TYPES, is_empty
 from mlstrat_sql.learning.model import Model
-from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.series import unnamed
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import Source, WarehouseSource, open_table
@@ -115,7 +115,7 @@ def _brings_none_closer(column: pl.Series, randomized: pl.Series) -> bool:
 
 def _form(
     design: Mapping[str, Any], scorer: Scorer | None, values: pl.DataFrame, keys: pl.DataFrame
-) -> tuple[distances.Integers, Floats | None]:
+) -> tuple[Integers, Floats | None]:
     """`keys` has the first rows of `values`: those that are to be randomized."""
     blocking, new = design["blocking"], keys.height
     models = (scorer.untreated, scorer.treated) if isinstance(scorer, ArmModels) else (scorer,)

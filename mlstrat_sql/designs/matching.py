@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import rustworkx
 
-from mlstrat_sql.designs.distances import Integers, Space
+from mlstrat_sql.arrays import Floats, Integers
+from mlstrat_sql.designs.distances import Space
 from mlstrat_sql.kernels.blocks import exchange, nearest_neighbours
 from mlstrat_sql.kernels.runtime import on_all_cores
-from mlstrat_sql.learning.trees import Floats
 
 MOST_MATCHED_EXACTLY = 500  # Units in the cohort. The time grows with their cube.
 LARGEST_BLOCK = 1000

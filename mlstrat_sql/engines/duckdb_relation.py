@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from mlstrat_sql.engines.arrow import in_batches
 from mlstrat_sql.engines.base import unique_name
 from mlstrat_sql.engines.duckdb import RELATIONS, AnyDuckDB, DuckDB, Result
 from mlstrat_sql.errors import InputError
@@ -43,8 +44,10 @@ class DuckDBRelation(AnyDuckDB):
         return name
 
     def upload(self, frame: pl.DataFrame) -> str:
+        import pyarrow.parquet as pq
+
         with tempfile.TemporaryDirectory() as folder:
-            frame.write_parquet(path := Path(folder, "rows.parquet"))
+            pq.write_table(in_batches(frame), path := Path(folder, "rows.parquet"))
             return self.snapshot(f"FROM read_parquet({self.literal(str(path))})")
 
     @contextmanager

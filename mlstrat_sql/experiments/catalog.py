@@ -164,8 +164,7 @@ def _fitted(pretest: Source, cohort: Source, design: Design, learner: Any) -> Sc
     assert design.outcome is not None
     covariates = design.covariates
     if covariates is None:
-        roles = pretest.named(*filter(None, (design.unit, design.outcome, design.treatment)))
-        covariates = [name for name in pretest.named(*cohort.columns) if name not in roles]
+        covariates = pretest.shared_with(cohort, design.unit, design.outcome, design.treatment)
     for name in covariates:  # Before the wait for a fit.
         cohort.column(name, " The cohort needs every covariate.")
     arguments: dict[str, Any] = {

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from mlstrat_sql.designs.arm_models import Scorer
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.operations.columns import arm_labels, plain
+from mlstrat_sql.operations.columns import arm_labels, default_control, plain
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import Source
 
@@ -104,8 +104,7 @@ class Design:
 
     @property
     def control(self) -> str:
-        called = [arm for arm in self.arms if arm.lower() == "control"]
-        return "control" if "control" in called else [*called, *self.arms][0]
+        return default_control(self.arms)
 
     @property
     def assignment(self) -> dict[str, Any]:

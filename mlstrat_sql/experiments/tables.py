@@ -10,6 +10,7 @@ from mlstrat_sql.errors import InputError, nearest, without_passwords
 from mlstrat_sql.experiments.stores import Store
 from mlstrat_sql.sql.render import QUOTED_PART, table_relation
 from mlstrat_sql.tables import Source, TableLike, WarehouseSource, open_table
+from mlstrat_sql.tables.files import is_file
 
 
 class NamedSource(WarehouseSource):
@@ -22,7 +23,7 @@ class NamedSource(WarehouseSource):
 
 def find_table(store: Store, table: TableLike) -> Source:
     """Text is a path if there is such a file, with a suffix, and otherwise a table's name."""
-    if not isinstance(table, str) or _is_file(table):
+    if not isinstance(table, str) or _is_path(table):
         return open_table(table)
     # Unless it is one quoted name, the engine's error would repeat parts of it.
     if without_passwords(table) != table and not re.fullmatch(QUOTED_PART, table):
@@ -45,12 +46,16 @@ def within_reach(store: Store, source: Source) -> Source:
 def table_name(table: TableLike) -> str | None:
     """What an experiment remembers of a table. A file's folder may differ from run to run."""
     if isinstance(table, NamedSource):
-        return without_passwords(table.name)
-    if isinstance(table, os.PathLike) or (isinstance(table, str) and _is_file(table)):
+        return _without_secrets(table.name)
+    if isinstance(table, os.PathLike) or (isinstance(table, str) and _is_path(table)):
         return Path(table).name
-    return without_passwords(table) if isinstance(table, str) else None
+    return _without_secrets(table) if isinstance(table, str) else None
 
 
-def _is_file(text: str) -> bool:
-    # Unlike Path, os.path does not raise for text that no file could be called.
-    return bool(Path(text).suffix) and os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113
+def _is_path(text: str) -> bool:
+    return bool(Path(text).suffix) and is_file(text)
+
+
+def _without_secrets(name: str) -> str:
+    """Any parameter of a URL may be its signature."""
+    return without_passwords(re.sub(r"(?s)(://[^?]*\?).*", r"\1***", name))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from mlstrat_sql.errors import InputError
 from mlstrat_sql.files.conversions import as_asked
 from mlstrat_sql.files.reading import Column, Reading
 
@@ -13,7 +14,12 @@ def read(path: Path, reading: Reading) -> list[Column]:
     import pyarrow.parquet as pq
 
     with path.open("rb") as file:
-        uuids = {c.path for c in pq.ParquetFile(file).schema if c.logical_type.type == "UUID"}
+        schema = list(pq.ParquetFile(file).schema)
+    uuids = {column.path for column in schema if column.logical_type.type == "UUID"}
+    if intervals := [column.path for column in schema if column.converted_type == "INTERVAL"]:
+        raise InputError(
+            f"{intervals[0]} is an INTERVAL, which polars cannot read. Export it as seconds."
+        )
     columns = []
     for values in pl.read_parquet(path, glob=False):
         if values.name in uuids:  # polars sees bytes, and an id is hashed as its text.

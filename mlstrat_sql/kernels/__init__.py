@@ -1,1 +1,1 @@
-"""The two compiled loops: walking trees and summing randomization draws."""
+"""The compiled loops: trees, second-order terms, matching and randomization draws."""

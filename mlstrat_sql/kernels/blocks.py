@@ -4,11 +4,9 @@ Costs are whole numbers, so that no rounding decides a tie and every search ends
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Integers
 from mlstrat_sql.kernels.runtime import compiled
-
-Integers = NDArray[np.int64]
 
 
 @compiled

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.kernels.runtime import compiled, on_all_cores
 from mlstrat_sql.learning.terms import Terms
-from mlstrat_sql.learning.trees import Floats
 
 BLOCK = 16_384  # Rows for one thread.
 ROWS = 256  # Rows whose factors stay in the cache.

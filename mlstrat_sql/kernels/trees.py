@@ -19,8 +19,9 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.kernels.runtime import compiled, on_all_cores
-from mlstrat_sql.learning.trees import INDEX_BITS, Floats, Trees
+from mlstrat_sql.learning.trees import INDEX_BITS, Trees
 
 MASK = np.uint64(2**INDEX_BITS - 1)
 CHILD_SHIFT = np.uint64(INDEX_BITS)
@@ -78,11 +79,10 @@ def add_trees(packed: PackedTrees, features: Floats, scores: Floats) -> None:
     on_all_cores(add_block, range(0, len(scores), BLOCK))
 
 
-def leaves(packed: PackedTrees, features: Floats) -> Iterator[NDArray[np.int64]]:
-    """Tree by tree, the leaf that each unit reaches, numbered among the nodes of all the trees."""
+def leaves(packed: PackedTrees, numbers: Floats, features: Floats) -> Iterator[NDArray[np.int64]]:
+    """Tree by tree, the number of the leaf that each unit reaches. `numbers` has each node's."""
     units = features.shape[1]
     ranks = _ranks(packed, np.ascontiguousarray(features, dtype=np.float64), 0, units)
-    numbers = np.arange(len(packed.nodes), dtype=np.float64)
     for root in packed.roots[:, None]:
         reached = np.zeros(units)
         _walk(packed.nodes, numbers, root, ranks, reached)

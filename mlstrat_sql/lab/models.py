@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlstrat_sql.designs.distances import Integers
+from mlstrat_sql.arrays import Floats, Integers
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import Covariate
 from mlstrat_sql.learning.learners import LINES
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.refitting import fit_predictors
 from mlstrat_sql.learning.storage import Contents
-from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.operations.pretest import Pretest
 
 

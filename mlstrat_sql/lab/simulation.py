@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.engines.base import unique_name
 from mlstrat_sql.kernels.runtime import CORES
 from mlstrat_sql.lab.contenders import CONTENDERS, Choices, Contender
@@ -14,7 +15,6 @@ from mlstrat_sql.lab.splits import Round, Twins
 from mlstrat_sql.lab.trial import Trial, run_trial
 from mlstrat_sql.learning.covariates import describe, encode
 from mlstrat_sql.learning.model import Model
-from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.operations.assign import assign
 from mlstrat_sql.operations.pretest import Pretest
 from mlstrat_sql.threads import ONE_BLAS_THREAD

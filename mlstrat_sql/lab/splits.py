@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from mlstrat_sql.designs.distances import Integers, coordinates, whitened
+from mlstrat_sql.arrays import Integers
+from mlstrat_sql.designs.distances import coordinates, whitened
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.operations.pretest import Pretest
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mlstrat_sql.designs.distances import Integers
-from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.arrays import Floats, Integers
 
 ALPHA = 0.05
 BATCH = 500  # Allocations that serve as the draws of each other's randomization tests.

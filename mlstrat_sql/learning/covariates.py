@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.series import unnamed
 
 # Each kind of covariate, as messages name it. The keys are part of the saved format.

@@ -11,9 +11,10 @@ from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.predictor import Predictor
-from mlstrat_sql.learning.trees import Floats, Trees
+from mlstrat_sql.learning.trees import Trees
 from mlstrat_sql.threads import OWN_WARNING_FILTERS
 
 FORESTS = (ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.learning.predictor import Predictor
-from mlstrat_sql.learning.trees import Floats
 
 FEWEST_ROWS, MOST_ROWS = 50, 2000
 CELLS_IN_ALL = 100_000_000  # Rows times features times covariates, which bounds the time.

@@ -15,6 +15,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegresso
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNetCV, LinearRegression
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError, nearest
 from mlstrat_sql.kernels.runtime import CORES, on_all_cores
 from mlstrat_sql.learning.auto.blend import blend
@@ -28,7 +29,6 @@ from mlstrat_sql.learning.training import (
     train_trees,
     train_trees_on_ranks,
 )
-from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.threads import ONE_BLAS_THREAD, OWN_WARNING_FILTERS
 
 Trainer = Callable[[Floats, Floats, int], Learned]  # Of features, the outcome and a seed.

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import Covariate, encode
 from mlstrat_sql.learning.expression import as_dbt_macro, as_sql
 from mlstrat_sql.learning.storage import MAGIC, Contents, deserialize, read_saved, serialize
-from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.tables import TableLike, open_table
 from mlstrat_sql.writing import write_whole
 

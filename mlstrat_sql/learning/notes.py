@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.learning.covariates import Covariate
-from mlstrat_sql.learning.trees import Floats
 
 ROWS_EXAMINED = 10_000
 LEAK_CORRELATION, LEAK_R2 = 0.99, 0.99

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.terms import Terms
-from mlstrat_sql.learning.trees import Floats, Trees
+from mlstrat_sql.learning.trees import Trees
 
 if TYPE_CHECKING:
     from mlstrat_sql.kernels.trees import PackedTrees
@@ -91,7 +92,7 @@ class Predictor:
     def leaves(self, features: Floats) -> Iterator[NDArray[np.int64]]:
         from mlstrat_sql.kernels.trees import leaves
 
-        return leaves(self._packed, features)
+        return leaves(self._packed, self._node_numbers, features)
 
     def rescaled(self, scale: float, shift: float) -> "Predictor":
         """The predictor of scale * score + shift."""
@@ -108,3 +109,7 @@ class Predictor:
         from mlstrat_sql.kernels.trees import pack
 
         return pack(self.trees)
+
+    @cached_property
+    def _node_numbers(self) -> Floats:
+        return np.arange(len(self._packed.nodes), dtype=np.float64)

@@ -11,12 +11,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.kernels.runtime import on_all_cores
 from mlstrat_sql.learning.covariates import describe, encode
 from mlstrat_sql.learning.learners import fitting, require_learner, train_untested
 from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.training import one_openmp_thread
-from mlstrat_sql.learning.trees import Floats
 
 FEWEST_ROWS = 10  # From fewer, the mean is all that is learned.
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from mlstrat_sql.learning.trees import Floats
+from mlstrat_sql.arrays import Floats
 
 ROWS_AT_ONCE = 4096
 NEAR_TIE = 1e-8  # Far beyond rounding, so that scikit-learn still makes every close choice.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.estimators import Learned
 from mlstrat_sql.learning.terms import Factors, Terms
 from mlstrat_sql.learning.training import beyond_rounding, known_means, train_linear
-from mlstrat_sql.learning.trees import Floats
 
 LineMaker = Callable[[int, int], Any]  # An estimator for so many features and rows.
 

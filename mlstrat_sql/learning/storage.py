@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import KINDS, Covariate
 from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.terms import Factors, Terms
-from mlstrat_sql.learning.trees import Floats, Trees
+from mlstrat_sql.learning.trees import Trees
 
 FORMAT_VERSION = 2  # The latest. A model is saved in the earliest that holds it.
 MAGIC = b"MLSTRAT\0"
@@ -97,7 +98,7 @@ def serialize(contents: Contents) -> bytes:
 def read_saved(path: str | os.PathLike[str], *magics: bytes) -> bytes:
     """A file that starts with none of these is no model, and may be huge, so the rest is left."""
     try:
-        with Path(path).open("rb") as file:
+        with Path(path).expanduser().open("rb") as file:
             start = file.read(len(MAGIC))
             return start + file.read() if start in magics else start
     except OSError as error:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.learning.trees import Floats
 
 Indices = NDArray[np.int32]
 

@@ -14,9 +14,10 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.utils import get_tags
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.learning.estimators import Learned, export
 from mlstrat_sql.learning.predictor import Predictor
-from mlstrat_sql.learning.trees import Floats, Trees
+from mlstrat_sql.learning.trees import Trees
 
 LARGEST = 1e30  # Stands in for infinity; sums of it still fit in float32.
 

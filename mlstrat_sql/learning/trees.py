@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
-
-Floats = NDArray[np.float64]
 
 # What the kernel's 64-bit node has room for.
 INDEX_BITS = 24

@@ -94,3 +94,9 @@ def arm_labels(arms: Any) -> Any:
     if isinstance(arms, Mapping):
         return dict(zip(evaluate("name_list", "arms", names), arms.values(), strict=True))
     return names
+
+
+def default_control(arms: Sequence[str]) -> str:
+    """The arm that is called so, or else the first."""
+    called = [arm for arm in arms if arm.lower() == "control"]
+    return "control" if "control" in called else [*called, *arms][0]

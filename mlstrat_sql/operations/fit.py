@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import describe, encode
 from mlstrat_sql.learning.importance import gains_by_swapping
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.learning.notes import ModelWarning, notes_on
 from mlstrat_sql.learning.storage import Contents
-from mlstrat_sql.learning.trees import MAX_FEATURES, Floats
+from mlstrat_sql.learning.trees import MAX_FEATURES
 from mlstrat_sql.operations.columns import Names
 from mlstrat_sql.operations.pretest import covariate_names, training_rows
 from mlstrat_sql.tables import TableLike, open_table

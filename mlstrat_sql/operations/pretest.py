@@ -63,13 +63,16 @@ def covariate_names(
     source: Source, unit: str, outcome: str, given: Names | None, unless: Sequence[str] = ()
 ) -> list[str]:
     """Those that were given, or else every column that has no other role."""
-    if given is None:
-        left_out = {unit, outcome, *unless, *horizon_columns(source.columns)}
-        names = [name for name in source.columns if name not in left_out]
-    else:
-        names = Columns(source).several(given)
+    roles = [unit, outcome, *unless]
+    names = other_columns(source, roles) if given is None else Columns(source).several(given)
     _check_roles(unit, outcome, names)
     return names
+
+
+def other_columns(source: Source, roles: Sequence[str | None]) -> list[str]:
+    """A unit_table's horizon columns are outcomes too."""
+    left_out = {*roles, *horizon_columns(source.columns)}
+    return [name for name in source.columns if name not in left_out]
 
 
 def training_rows(

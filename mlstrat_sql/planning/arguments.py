@@ -5,8 +5,8 @@ from math import isfinite
 from numbers import Real
 
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.operations.columns import Names, plain
-from mlstrat_sql.operations.unit_table import horizon_columns
+from mlstrat_sql.operations.columns import Names, default_control, plain
+from mlstrat_sql.operations.pretest import other_columns
 from mlstrat_sql.sql.render import evaluate
 from mlstrat_sql.tables import Source
 
@@ -63,8 +63,7 @@ def outcome_columns(outcome: str, ratios: Mapping[str, Sequence[str]] | None) ->
 
 def model_inputs(source: Source, covariates: Names | None, roles: list[str | None]) -> list[str]:
     if covariates is None:
-        left_out = {*roles, *horizon_columns(source.columns)}
-        names = [name for name in source.columns if name not in left_out]
+        names = other_columns(source, roles)
     else:
         names = [source.column(name) for name in column_names("covariates", covariates)]
     if not names:
@@ -84,9 +83,8 @@ def require_known_earlier(outcomes: Sequence[str], earlier: Sequence[str | None]
 
 
 def control_place(arms: list[str], control: object) -> int:
-    """The control's place: the arm that is called so, or else the first."""
     if control is None:
-        return next((place for place, arm in enumerate(arms) if arm.lower() == "control"), 0)
+        return arms.index(default_control(arms))
     return arms.index(evaluate("one_of", "control", evaluate("as_text", plain(control)), arms))
 
 

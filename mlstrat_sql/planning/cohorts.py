@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mlstrat_sql.arrays import Integers
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.operations.assign import assign
-from mlstrat_sql.planning.history import History, Integers
+from mlstrat_sql.planning.history import History
 
 SHUFFLED_CELLS = 1_000_000
 AMPLE_BLOCKS = 200  # More of them in a group hardly rank it better.

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mlstrat_sql.learning.trees import Floats
-from mlstrat_sql.planning.history import Integers
+from mlstrat_sql.arrays import Floats, Integers
 
 
 class Terms(NamedTuple):

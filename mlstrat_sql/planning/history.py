@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Floats, Integers
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.notes import LEAK_R2
-from mlstrat_sql.learning.trees import Floats
-
-Integers = NDArray[np.int64]
 
 FEWEST_DF = 10  # Left over by a fit, to tell how much it leaves unexplained.
 NOTABLE_DOUBT = 0.05

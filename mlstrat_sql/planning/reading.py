@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from mlstrat_sql.arrays import Floats, Integers
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.learning.covariates import describe
 from mlstrat_sql.learning.refitting import feature_matrix, out_of_fold
-from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.operations.pretest import MAX_CELLS, MAX_ROWS
-from mlstrat_sql.planning.history import History, Integers
+from mlstrat_sql.planning.history import History
 from mlstrat_sql.tables import Source
 
 FEWEST_UNITS = 20

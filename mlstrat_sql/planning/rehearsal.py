@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from mlstrat_sql.arrays import Floats, Integers
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.planning.cohorts import Cohorts
 from mlstrat_sql.planning.forecast import Comparison, Terms
-from mlstrat_sql.planning.history import History, Integers
+from mlstrat_sql.planning.history import History
 
 MOST_RUNS, FEWEST_RUNS = 20_000, 200
 FEWEST_LARGE_RUNS = 16  # Of a cohort whose runs give only its variance.

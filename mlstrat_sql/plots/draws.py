@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mlstrat_sql.adjustment.indicators import with_numeric_covariates
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.errors import InputError
-from mlstrat_sql.learning.trees import Floats
 from mlstrat_sql.operations.columns import Covariates, Names, Ratios, plain, study_arguments
 from mlstrat_sql.operations.randomization_test import Prepared, prepared_rows
 from mlstrat_sql.plots.chart import BLUE, FAINT, MOST_PANELS, Chart, canvas, label

@@ -18,6 +18,8 @@ def importances(model: Model) -> Chart:
     """Each covariate's share of what the model explains. The small ones are summed."""
     if not isinstance(model, Model):
         raise InputError("This chart takes a Model, as fit returns.")
+    if model.importances["importance"].has_nulls():
+        raise InputError("A linear model from scikit-learn has no importances. Use one from fit.")
     rows = [(label(name), share) for name, share in model.importances.rows()]
     if len(rows) > MOST_COVARIATES:
         rest = rows[MOST_COVARIATES - 1 :]

@@ -15,7 +15,7 @@ MOST_COVARIATES = 8
 
 def model_html(model: Model) -> str:
     facts = model_facts(model) | {"Inputs": counted(len(model.covariates), "covariate")}
-    shares = model.importances.head(MOST_COVARIATES).rows()
+    shares = model.importances.drop_nulls().head(MOST_COVARIATES).rows()
     return fill("display.html", title="Model", facts=facts, shares=shares, notes=model.notes)
 
 

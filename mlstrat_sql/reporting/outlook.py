@@ -41,7 +41,8 @@ def rehearsed_outlook(pretest: TableLike, arms: pl.DataFrame, /, **arguments: An
 
     def in_units(row: dict[str, Any]) -> str:
         lift = row["mde_lift"] or 0
-        return f"{_rounded(row['mde'])}{f' ({percent(lift, lift)})' * (lift > 0)} in {outcome}"
+        share = f" ({percent(lift, lift)})" if lift > 0 else ""
+        return f"{_rounded(row['mde'])}{share} in {outcome}"
 
     ratio = (rows["std_error"][0] / rows.filter(design="complete")["std_error"][0]) ** 2
     saving = saving_statement(ratio, people, outcome)

@@ -17,7 +17,6 @@ from mlstrat_sql.reporting.numbers import counted
 from mlstrat_sql.reporting.outlook import Outlook, assumed_outlook, rehearsed_outlook
 from mlstrat_sql.reporting.page import Report, require_html
 from mlstrat_sql.tables import Source, TableLike, open_table
-from mlstrat_sql.tables.joined import JoinedSource
 
 LARGEST_BLOCK = 200  # Beyond it, blocks are taken for strata.
 
@@ -64,7 +63,7 @@ def report(
     if subject.control not in subject.arms["arm"]:
         del subject.facts["Control"]
     if has_outcomes:
-        subject.note = source.note if isinstance(source, JoinedSource) else ""
+        subject.note = source.note
         written = results_report(subject, lambda: analyze(source, **arguments))
     else:
         written = design_report(subject, _outlook(subject, pretest, outcome), None)
@@ -99,8 +98,8 @@ def _outlook(subject: Subject, pretest: TableLike | None, outcome: str | None) -
     if given["score"] is None and subject.blocks > 1:
         guess = ["The blocks get no credit here. Name the score that they were ranked on."]
     if given["score"] is not None and given["score"].lower() == "score":  # As assign names it.
-        roles = history.named(given["unit"], outcome, given["cluster"] or "", "score")
-        inputs = [name for name in history.named(*subject.rows.columns) if name not in roles]
+        roles = given["unit"], outcome, given["cluster"], "score"
+        inputs = history.shared_with(subject.rows, *roles)
         if copied := _copied_to_score(subject.rows, inputs):
             ranking = {"score": copied}
         else:

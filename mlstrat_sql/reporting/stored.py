@@ -3,11 +3,13 @@
 import os
 import re
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlstrat_sql.errors import InputError
 from mlstrat_sql.experiments.design import Design
 from mlstrat_sql.experiments.tables import find_table
+from mlstrat_sql.files import FORMATS
 from mlstrat_sql.learning.model import Model
 from mlstrat_sql.operations.analyze import analyze
 from mlstrat_sql.operations.columns import Covariates, Names
@@ -96,11 +98,13 @@ def _outlook(
             find_table(experiment._store, table), subject.arms, outcome=measured, **study
         )
 
+    # Only a file's name is remembered, and the one in this folder may be another.
+    own = None if Path(design.pretest or "").suffix.lower() in FORMATS else design.pretest
     if pretest is not None or outcome is not None:
-        return rehearsed(design.pretest if pretest is None else pretest)
+        return rehearsed(own if pretest is None else pretest)
     if is_ranked:
         with suppress(InputError):
-            return rehearsed(design.pretest)
+            return rehearsed(own)
     r2 = model.r2 if model and is_ranked else None
     return assumed_outlook(r2, subject.arms, **layout, score=design.score and "score")
 

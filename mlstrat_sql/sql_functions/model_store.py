@@ -83,14 +83,16 @@ class ModelStore:
             )
             cursor.commit()
 
+    def has(self, name: str) -> bool:
+        """Whether or not this release can read it."""
+        with self._connection.cursor() as cursor:
+            return name in dict(self._digests(cursor))
+
     def load(self, name: str, known: tuple[str, Model] | None = None) -> tuple[str, Model]:
         """A model's digest and the model. If `known` is still current, nothing more is read."""
         with self._connection.cursor() as cursor:
             cursor.begin()  # Both reads see the same fit.
-            try:
-                rows = cursor.execute(f"SELECT name, digest FROM {self._schema}.models").fetchall()
-            except duckdb.CatalogException:
-                rows = []
+            rows = self._digests(cursor)
             names = [stored for stored, _ in rows]
             if name not in names:
                 raise InputError(
@@ -108,3 +110,9 @@ class ModelStore:
             read = f"SELECT model FROM {self._schema}.models WHERE name = ?"
             data = cursor.execute(read, [name]).fetchall()[0][0]
         return digest, Model.from_bytes(data, source=f"The stored model {name}")
+
+    def _digests(self, cursor: duckdb.DuckDBPyConnection) -> list[tuple[str, str]]:
+        try:
+            return cursor.execute(f"SELECT name, digest FROM {self._schema}.models").fetchall()
+        except duckdb.CatalogException:
+            return []

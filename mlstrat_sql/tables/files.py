@@ -159,8 +159,13 @@ class FileSource(PolarsSource):
         return Column(labels) if role in IDS or column.doubt or is_named or merges else column
 
 
+def is_file(path: str | os.PathLike[str]) -> bool:
+    """Unlike Path, os.path does not raise for text that no file could be called."""
+    return os.path.isfile(os.path.expanduser(path))  # noqa: PTH111, PTH113
+
+
 def _columns(path: Path, reading: Reading) -> list[Column]:
-    if not os.path.isfile(path):  # noqa: PTH113  (Path raises for a name that is too long)
+    if not is_file(path):
         raise InputError(
             f"There is no file {path}. For a table in a warehouse, give warehouse.table(name)."
         )

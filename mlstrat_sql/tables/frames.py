@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from mlstrat_sql.engines.arrow import without_intervals
 from mlstrat_sql.engines.base import unique_name
 from mlstrat_sql.engines.in_process import query_frames
 from mlstrat_sql.errors import InputError
@@ -173,4 +174,4 @@ class ArrowSource(FrameSource):
 def _from_arrow(name: str, values: Any) -> pl.Series:
     if getattr(values.type, "extension_name", None) == "arrow.uuid":  # polars would see bytes.
         return pl.Series(name, [value and str(value) for value in values.to_pylist()], pl.String)
-    return pl.Series(name, values)
+    return pl.Series(name, without_intervals(values))

@@ -21,6 +21,8 @@ DESIGN_COLUMNS = ("score", "block", "arm", "probability", "cluster")
 
 
 class Source(ABC):
+    note = ""  # What a report should say of how the rows were put together.
+
     def __init__(self, columns: Sequence[str]) -> None:
         self.columns = list(columns)
         self._counts = Counter(self.columns)
@@ -42,6 +44,11 @@ class Source(ABC):
         """The columns that SQL would take for any of these names."""
         wanted = {name.lower() for name in names}
         return [column for column in self.columns if column.lower() in wanted]
+
+    def shared_with(self, other: "Source", *roles: str | None) -> list[str]:
+        """The columns that both tables have, less those that have a role."""
+        taken = self.named(*filter(None, roles))
+        return [name for name in self.named(*other.columns) if name not in taken]
 
     def placed_on(self, engine: Engine, columns: Sequence[str]) -> AbstractContextManager[str]:
         """A relation on that engine with at least these columns, copied there only if need be."""

@@ -3,6 +3,7 @@ import re
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from sklearn.linear_model import LinearRegression
 
 import mlstrat_sql as mls
 from mlstrat_sql.engines.duckdb import DuckDB
@@ -190,3 +191,31 @@ def test_a_refusal_leaves_the_old_file(results, tmp_path, monkeypatch, arguments
 )
 def test_digits_follow_the_doubt_and_never_hide_a_sign(value, doubt, text):
     assert number(value, doubt) == text
+
+
+def test_a_pretest_file_is_not_looked_for_by_its_name_alone(warehouse, tmp_path, monkeypatch):
+    history = warehouse.sql("FROM history")
+    (tmp_path / "then").mkdir()
+    history.write_csv(path := tmp_path / "then" / "history.csv")
+    design = {"cohort": "users", "unit": "id", "outcome": "spend", "learner": "ols"}
+    experiment = warehouse.design("a", pretest=path, **design)
+    monkeypatch.chdir(tmp_path)
+    history.with_columns(pl.col("spend") * 1000).write_csv("history.csv")
+    assert "standard deviations" in experiment.report().summary
+    with pytest.raises(mls.InputError, match="no such table, or its file is missing"):
+        warehouse.design("b", pretest="gone.csv", **design)
+
+
+def test_a_negative_mean_has_a_detectable_effect_and_no_lift(users):
+    plan = mls.assign(users[:400], unit="id", score="past", seed=1)
+    history = users.with_columns(profit=pl.col("past") + pl.col("noise") - 10)
+    summary = report(plan, unit="id", score="past", pretest=history, outcome="profit").summary
+    assert re.search(r"detect an effect of [\d.]+ in profit", summary)
+
+
+def test_a_model_without_importances_is_shown_without_them(warehouse, users):
+    line = LinearRegression().fit(users.select("past").to_numpy(), users["noise"].to_numpy())
+    model = mls.Model.from_sklearn(line, ["past"])
+    assert "1 covariate" in model._repr_html_()
+    written = warehouse.design("a", cohort="users", unit="id", score=model).report()
+    assert "What the score rests on" not in written.html

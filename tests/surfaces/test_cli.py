@@ -375,3 +375,12 @@ def test_names_that_polars_would_take_for_patterns(tmp_path):
         main, ["analyze", str(plan), "--outcomes", str(outcomes), *roles.split()]
     )
     assert json.loads(result.stdout)[0]["effect"] == 1
+
+
+def test_a_model_that_cannot_be_read_is_not_replaced_unasked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pl.select(id=pl.int_range(50), x=pl.int_range(50) % 7, y=pl.int_range(50)).write_csv("past.csv")
+    line = "fit past.csv --db own.duckdb --unit id --outcome y --learner ols --into m"
+    mlstrat(line)
+    mlstrat("sql own.duckdb 'UPDATE mlstrat.models SET model = model[:-2]'")
+    assert "There is already a model m" in mlstrat(line, code=2).stderr

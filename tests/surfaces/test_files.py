@@ -162,6 +162,34 @@ def test_an_arm_that_is_typed_two_ways_is_refused(saved):
         mls.analyze(saved(text), unit="id", metrics="y")
 
 
+@pytest.mark.parametrize(
+    ("operation", "method"),
+    [(mls.analyze, {}), (mls.analyze, {"method": "lasso"}), (mls.randomization_test, {})],
+)
+def test_arms_are_read_as_carefully_beside_a_text_covariate(saved, operation, method):
+    rows = experiment([(2, 2)] * 40).with_columns(town=pl.Series(["Ely", "Rye"] * 80))
+    path = saved(rows.write_csv().replace("control", "Control", 1))
+    with pytest.raises(mls.InputError, match="arm has both 'Control' and 'control'"):
+        operation(path, unit="id", metrics="y", covariates="town", **method)
+
+
+def test_segments_that_are_one_number_stay_apart_beside_a_text_covariate(saved):
+    versions, towns = ["1.1"] * 80 + ["1.10"] * 80, ["Ely", "Rye"] * 80
+    rows = experiment([(2, 2)] * 40).with_columns(app=pl.Series(versions), town=pl.Series(towns))
+    path = saved(rows.write_csv())
+    result = mls.analyze(path, unit="id", metrics="y", covariates="town", by="app")
+    assert result["segment"].to_list() == [None, "1.1", "1.10"]
+
+
+def test_an_interval_is_refused_in_parquet_and_read_from_arrow(tmp_path):
+    rows = duckdb.sql("SELECT range AS id, to_days(range::INT) AS wait FROM range(4)")
+    rows.write_parquet(str(path := tmp_path / "rows.parquet"))
+    with pytest.raises(mls.InputError, match="wait is an INTERVAL"):
+        read_table(path)
+    plan = mls.assign(rows.to_arrow_table(), unit="id", seed=1, score=None, match="wait")
+    assert plan.num_rows == 4
+
+
 def test_an_accent_that_is_stored_two_ways_is_one_arm(saved):
     text = experiment([(2, 2)] * 5).write_csv().replace("treatment", "trait\u00e9")
     result = mls.analyze(saved(text.replace("\u00e9", "e\u0301", 1)), unit="id", metrics="y")

@@ -41,7 +41,10 @@ class DuckDBStore(Store):
                 yield
 
     def column_types(self, relation: str) -> dict[str, str]:
-        columns = self.engine.query(f"DESCRIBE SELECT * FROM {relation}")
+        try:
+            columns = self.engine.query(f"DESCRIBE SELECT * FROM {relation}")
+        except duckdb.IOException as error:  # DuckDB takes a name such as a.csv for a file.
+            raise InputError(f"There is no such table, or its file is missing. {error}") from None
         return dict(zip(columns["column_name"], columns["column_type"], strict=True))
 
     def has_catalog(self) -> bool:

@@ -9,10 +9,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from mlstrat_sql.arrays import Floats, Integers
 from mlstrat_sql.kernels.draws.listed import MOST_LISTED, draw_listed, fill_bundle
 from mlstrat_sql.kernels.draws.shuffled import draw_shuffled
 from mlstrat_sql.kernels.draws.streams import random_bits
-from mlstrat_sql.kernels.draws.terms import TERMS, Blocks, Floats, Integers, block_sums, observed
+from mlstrat_sql.kernels.draws.terms import TERMS, Blocks, block_sums, observed
 from mlstrat_sql.kernels.draws.tossed import WORD, coin, settle, toss
 from mlstrat_sql.kernels.runtime import on_all_cores
 

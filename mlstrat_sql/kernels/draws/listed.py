@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from mlstrat_sql.arrays import Floats, Integers
 from mlstrat_sql.kernels.draws.streams import random_bits
-from mlstrat_sql.kernels.draws.terms import Blocks, Floats, Integers, add_terms, block_sums, plus
+from mlstrat_sql.kernels.draws.terms import Blocks, add_terms, block_sums, plus
 from mlstrat_sql.kernels.runtime import compiled
 
 MOST_LISTED = 1024  # Splits of one block.

@@ -5,10 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Floats, Integers
 from mlstrat_sql.kernels.runtime import compiled
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 TERMS = ["dy", "dz", "cyy", "cyz", "czz"]
 

@@ -7,8 +7,9 @@ is equally likely.
 
 import numpy as np
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.kernels.draws.streams import random_below, random_bits
-from mlstrat_sql.kernels.draws.terms import Floats, add_terms, plus
+from mlstrat_sql.kernels.draws.terms import add_terms, plus
 from mlstrat_sql.kernels.runtime import compiled
 
 WORD = 64  # Units that toss together.

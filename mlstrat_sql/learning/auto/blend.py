@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 from sklearn import config_context
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.kernels.runtime import on_all_cores
 from mlstrat_sql.learning.auto import ensembles, lines
 from mlstrat_sql.learning.auto.folds import FOLDS, Folds, Member
@@ -13,7 +14,6 @@ from mlstrat_sql.learning.auto.tail import tail
 from mlstrat_sql.learning.expression import MAX_NODES
 from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.training import Ranks
-from mlstrat_sql.learning.trees import Floats
 
 # From either size, trees are grown on histograms.
 MANY_ROWS, MANY_CELLS = 5000, 2_000_000

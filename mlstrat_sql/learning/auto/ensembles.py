@@ -13,13 +13,14 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.kernels.runtime import on_all_cores
 from mlstrat_sql.learning.auto.folds import Folds, Member
 from mlstrat_sql.learning.estimators import exact_trees
 from mlstrat_sql.learning.expression import MAX_DEPTH
 from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.training import Ranks, one_openmp_thread, train_trees
-from mlstrat_sql.learning.trees import Floats, Trees
+from mlstrat_sql.learning.trees import Trees
 
 FOREST_TREES = 60
 BOOSTED_DEPTH = 8  # What the scoring loop descends in one pass.

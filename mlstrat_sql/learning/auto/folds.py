@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.learning.predictor import Predictor
-from mlstrat_sql.learning.trees import Floats
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 10_000  # Rows. More would cost time, and hardly change a choice.

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import lasso_path
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.learning.auto.folds import Folds, Member
 from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.terms import Factors, Terms
-from mlstrat_sql.learning.trees import Floats
 
 PENALTIES = 16
 BENDS = np.array([0.2, 0.4, 0.6, 0.8])  # Quantiles.

@@ -7,11 +7,11 @@ of the range must show that the trend has not flattened there.
 
 import numpy as np
 
+from mlstrat_sql.arrays import Floats
 from mlstrat_sql.learning.auto.folds import Folds, Member
 from mlstrat_sql.learning.auto.lines import SMALLEST_SCALE, ordinary_range
 from mlstrat_sql.learning.predictor import Predictor
 from mlstrat_sql.learning.terms import Factors, Terms
-from mlstrat_sql.learning.trees import Floats
 
 LEAST_CORRELATION = 0.3
 FEWEST_VALUES = 10
