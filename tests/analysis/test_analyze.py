@@ -329,3 +329,30 @@ def test_a_skewed_metric_s_interval_is_stretched(shift):
     for factor in (0.99, 1.01):
         edge = mls.analyze(frame, unit="id", metrics="y", alpha=factor * row["p_value"])
         assert (edge["ci_lower"].item() > 0) == (factor > 1)
+
+
+@pytest.mark.parametrize("adjustment", [{"covariates": "x"}, {"score": "x"}])
+@pytest.mark.parametrize("missing", ["error", "attrition"])
+def test_an_unblocked_arm_of_one_unit_has_its_plain_difference(adjustment, missing):
+    rows = pl.select(id=pl.int_range(60), arm=pl.Series(["new"] + ["control"] * 59))
+    rows = rows.with_columns(x=pl.col("id").sin(), y=pl.col("id") % 7)
+    study = {"unit": "id", "metrics": "y", "block": None, "missing": missing}
+    row = mls.analyze(rows, **study, **adjustment).row(0, named=True)
+    assert row["effect"] == pytest.approx(rows["y"][0] - rows["y"][1:].mean())
+    assert row["method"] == "difference"
+    assert row["notes"].endswith("Too few units to adjust.")
+
+
+def test_a_note_says_when_later_members_lose_their_covariates():
+    rows = pl.select(id=pl.int_range(160)).with_columns(
+        school=pl.col("id") // 2,
+        arm=pl.col("id") // 2 % 2,
+        x=pl.col("id").sin(),
+        y=pl.col("id") % 7,
+    )
+    study = {"unit": "id", "metrics": "y", "control": 0, "block": None, "cluster": "school"}
+    notes = [
+        mls.analyze(rows.with_columns(wave=wave), **study, covariates="x")["notes"].item()
+        for wave in (pl.col("school") // 40, pl.col("id") % 2)
+    ]
+    assert ["Members of a later wave" in note for note in notes] == [False, True]

@@ -218,4 +218,6 @@ def test_a_latecomers_covariates_do_not_reach_its_cluster(any_warehouse):
         "covariates": "x1",
     }
     expected = mls.analyze(pl.concat([founders, late]).drop("wave"), **study)
+    note = "Members of a later wave take the score and covariates of the first in their cluster."
+    expected = expected.with_columns((pl.col("notes") + f" {note}").str.strip_chars())
     assert_frame_equal(mls.analyze(table, **study), expected, rel_tol=1e-9)

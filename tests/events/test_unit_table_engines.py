@@ -165,3 +165,11 @@ def test_dated_events_need_a_cutoff_at_midnight(any_warehouse):
     orders = ORDERS.cast({"at": pl.Date})
     with pytest.raises(mls.InputError, match="at is a date, but as_of is not midnight"):
         unit_table(any_warehouse, USERS, orders, as_of="2020-03-25 12:00", lookback=7)
+
+
+def test_ids_that_are_dates_are_not_matched_with_timestamps(any_warehouse):
+    units = pl.select(day=pl.date(2026, 1, 1))
+    events = pl.select(day=pl.datetime(2026, 1, 1), at=pl.date(2026, 1, 2))
+    tables = create_table(any_warehouse, "days", units), create_table(any_warehouse, "logs", events)
+    with pytest.raises(mls.InputError, match=r"date in the units .* but timestamp in the events"):
+        mls.unit_table(*tables, unit="day", time="at", as_of="2026-02-01", lookback=90)

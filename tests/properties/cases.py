@@ -4,6 +4,8 @@ MLSTRAT_EXAMPLES=20 runs twenty times the examples, and fresh ones each time.
 """
 
 import os
+import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +28,8 @@ LAYOUTS = {
     "three arms": [(2, 2, 2)] * 25 + [(1, 1, 2)] * 3,
 }
 EXACT_LAYOUT = [(2, 2)] * 3 + [(1, 2), (3, 2)]  # Few enough assignments to try them all.
+
+EXPECTED_REFUSALS = "not defined for a ratio|fewer blocks|Too many covariates|differs by arm"
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -53,10 +57,12 @@ class Case(NamedTuple):
         return getattr(surface, operation)(self.frame, **self.arguments)
 
     def expected(self, operation):
-        """The result. A case that is refused, as too small for its options, does not count."""
+        """The result. A case whose size or options do not go together does not count."""
         try:
             return self.run(operation)
-        except mls.InputError:
+        except mls.InputError as error:
+            if not re.search(EXPECTED_REFUSALS, str(error)):
+                raise
             reject()
 
     def renamed(self, names):
@@ -171,6 +177,24 @@ def study(seed, operation, layout=None, **fixed):
     if arguments["missing"] != "error":
         frame = frame.with_columns(pl.when(pl.Series(random.rand(frame.height) < 0.85)).then("y1"))
     return Case(frame, arguments)
+
+
+def with_every_option(operation, layout=None):
+    """A few studies that between them set each option. Hypothesis would start with the plainest."""
+
+    def options(case):
+        chosen = case.arguments.items()
+        return {(k, v if isinstance(v, str) else "") for k, v in chosen if v is not None}
+
+    pool = [study(seed, operation, layout) for seed in range(40)]
+    wanted = set().union(*map(options, pool))
+    while wanted:
+        assert pool, f"Every study with {wanted} was refused."
+        pool.sort(key=lambda case: len(options(case) & wanted))
+        with suppress(mls.InputError):
+            expected = (case := pool.pop()).run(operation)
+            wanted -= options(case)
+            yield case, expected
 
 
 def studies(operation, layout=None, **fixed):

@@ -37,6 +37,14 @@ def test_analyze(case):
     assert dict(rows["arm", "effect"].rows()) == true_effects(case)
 
 
+@examples(12)
+@given(designs())
+def test_analyze_with_the_score(case):
+    results, arguments = results_of(case)
+    rows = mls.analyze(results, **arguments, score="rank").filter(metric="exact")
+    assert dict(rows["arm", "effect"].rows()) == true_effects(case)
+
+
 @examples(4)
 @given(designs())
 def test_randomization_test_and_check(case):

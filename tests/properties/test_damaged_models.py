@@ -1,11 +1,12 @@
-"""A damaged or hostile model is refused, or works as any other does.
-
-To see the kernels check every index, give NUMBA_BOUNDSCHECK=1 and an empty NUMBA_CACHE_DIR.
-"""
+"""A damaged or hostile model is refused, or works as any other does."""
 
 import contextlib
+import os
 import struct
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -40,7 +41,7 @@ def use(model, rows, reached):
     reached["in SQL"] += 1
 
 
-def test_any_change_is_refused_or_harmless():
+def use_damaged_models():
     reached = Counter()
     for seed in range(200 * TIMES):
         version, data = damaged(seed)
@@ -52,6 +53,18 @@ def test_any_change_is_refused_or_harmless():
             error.add_note(f"damaged({seed})")
             raise
     assert min(reached[step] for step in ("refused", "scored", "in SQL")) > 20 * TIMES
+
+
+def test_any_change_is_refused_or_harmless(tmp_path):
+    """In a process whose kernels are compiled afresh, to check every index."""
+    script = "from properties.test_damaged_models import *; use_damaged_models()"
+    subprocess.run(
+        [sys.executable, "-W", "error::RuntimeWarning", "-c", script],
+        cwd=Path(__file__).parents[1],
+        env=os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)},
+        timeout=300 * TIMES,
+        check=True,
+    )
 
 
 def test_the_models_of_both_arms_are_checked_like_any_other(tmp_path):

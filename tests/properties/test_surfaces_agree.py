@@ -7,9 +7,16 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 from hypothesis import given
-from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from properties.cases import EXACT_LAYOUT, assert_same, designs, examples, flags, studies
+from properties.cases import (
+    EXACT_LAYOUT,
+    assert_same,
+    designs,
+    examples,
+    flags,
+    studies,
+    with_every_option,
+)
 from servers import create_table
 
 import mlstrat_sql as mls
@@ -57,22 +64,17 @@ def test_assign(elsewhere, case):
 
 
 @pytest.mark.parametrize("operation", ["analyze", "check"])
-@examples(2)
-@given(data=st.data())
-def test_closed_forms(elsewhere, operation, data):
-    case = data.draw(studies(operation))
-    expected = case.expected(operation)
-    for result in elsewhere(operation, case, expected.schema):
-        assert_same(result, expected)
+def test_closed_forms(elsewhere, operation):
+    for case, expected in with_every_option(operation):
+        for result in elsewhere(operation, case, expected.schema):
+            assert_same(result, expected)
 
 
-@examples(2)
-@given(case=studies("randomization_test", EXACT_LAYOUT))
-def test_exact_randomization_tests(elsewhere, case):
-    expected = case.expected("randomization_test")
-    assert expected["exact"].all()
-    for result in elsewhere("randomization_test", case, expected.schema):
-        assert_same(result, expected, 1e-6)
+def test_exact_randomization_tests(elsewhere):
+    for case, expected in with_every_option("randomization_test", EXACT_LAYOUT):
+        assert expected["exact"].all()
+        for result in elsewhere("randomization_test", case, expected.schema):
+            assert_same(result, expected, 1e-6)
 
 
 @examples(2)

@@ -36,7 +36,7 @@ def is_busy():
     time.sleep(0.1)
     return time.process_time() - before > 0.005
 
-wh = mls.connect(sys.argv[1])
+wh, held = mls.connect(sys.argv[1]), dict(db=duckdb.connect())
 rows = pl.select(id=pl.int_range(400)).with_columns(x=pl.col("id").sin(), y=pl.col("id") % 7)
 roles = dict(unit="id", outcome="y")
 for line in sys.stdin:
@@ -106,6 +106,7 @@ def session(tmp_path_factory):
         "mls.assign(wh.table('slow'), unit='id', seed=1)",
         "mls.assign(wh.connection.table('slow'), unit='id', seed=1)",
         f"mls.assign(duckdb.sql('SELECT 1 AS id, ({ENDLESS}) AS score'), unit='id', seed=1)",
+        f"mls.assign(held['db'].sql('SELECT 1 AS id, ({ENDLESS}) AS score'), unit='id', seed=1)",
         "wh.design('a', cohort='slow', unit='id')",
         "mls.fit(rows, **roles, learner=GradientBoostingRegressor(n_estimators=10**7))",
         "on_all_cores(lambda _: on_all_cores(lambda n: [0 for _ in range(n) if 0], [10**13] * 3),"
@@ -113,7 +114,18 @@ def session(tmp_path_factory):
         """wh.sql("FROM mlstrat_compare_designs('history', unit := 'id', outcome := 'y',"""
         """ designs := ['mls_forest'], splits := 1000)")""",
     ],
-    ids=["frames", "script", "assign", "relation", "global", "design", "fit", "pools", "function"],
+    ids=[
+        "frames",
+        "script",
+        "assign",
+        "relation",
+        "global",
+        "held",
+        "design",
+        "fit",
+        "pools",
+        "function",
+    ],
 )
 def test_work_stops_and_leaves_nothing(session, work):
     assert run(session, work, under_way) == "interrupted"

@@ -23,6 +23,26 @@ with scratch() as connection:
     assert os.listdir(os.environ["TMPDIR"])
 """
 
+# Each of these would take over 2 GB if it held units times draws, or rows times trees.
+PRODUCTS = """
+import re, numpy as np, polars as pl, mlstrat_sql as mls
+from pathlib import Path
+from sklearn.ensemble import ExtraTreesRegressor
+
+row = pl.int_range(500_000)
+rows = pl.select(id=row, block=row // 4, arm=row % 2, y=row.sin())
+study = dict(unit="id", metrics="y", control=0)
+mls.randomization_test(rows[:100_000], **study)
+mls.randomization_test(rows[:100_000], **study, block=None)
+with mls.connect() as warehouse:
+    warehouse.sql("SET threads = 2")
+    warehouse.connection.from_arrow(rows[:2000].to_arrow()).create("few")
+    warehouse.sql(mls.to_sql("randomization_test", "few", **study, block=None, draws=15_000))
+forest = ExtraTreesRegressor(1000, max_depth=1).fit(np.eye(2)[:, :1], [0, 1])
+mls.Model.from_sklearn(forest, ["y"]).predict(rows)
+print(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+"""
+
 
 def test_the_limit_is_for_databases_that_the_product_opens(tmp_path, monkeypatch):
     own = duckdb.connect()
@@ -51,6 +71,26 @@ def test_design_and_analysis_spill_what_does_not_fit(tmp_path, monkeypatch):
             FROM mlstrat_assign('cohort', unit := 'id', seed := 1);
             FROM mlstrat_analyze('results', unit := 'id', metrics := 'y', score := 'score')""")
     assert result.select("effect", "n").row(0) == pytest.approx((1, 500_000), abs=0.01)
+
+
+def test_an_analysis_larger_than_the_limit_spills(tmp_path, monkeypatch):
+    """The columns that it reads take 200 MB, and it keeps more than one copy."""
+    monkeypatch.setenv("MLSTRAT_MEMORY_LIMIT", "200MB")
+    with mls.connect(tmp_path / "shop.duckdb") as warehouse:
+        result = warehouse.sql("""
+            SET threads = 2;
+            CREATE VIEW results AS
+            SELECT range AS id, id // 4 AS block, if(id % 2 = 0, 'control', 'new') AS arm,
+                sin(id) AS x, x + cos(7 * id) + id % 2 AS y
+            FROM range(4200000);
+            FROM mlstrat_analyze('results', unit := 'id', metrics := 'y', covariates := 'x')""")
+    assert result.select("effect", "n").row(0) == pytest.approx((1, 2_100_000), abs=0.01)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the peak from /proc.")
+def test_draws_and_scores_hold_no_product_of_two_sizes():
+    kilobytes = subprocess.check_output([sys.executable, "-c", PRODUCTS]).split()[-1]
+    assert int(kilobytes) < 1_800_000
 
 
 def test_duckdb_scores_in_batches(model, monkeypatch):
