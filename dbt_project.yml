@@ -1,5 +1,5 @@
 name: mlstrat
-version: "0.3.0"
+version: "0.3.1"
 config-version: 2
 require-dbt-version: ">=1.8.0"
 macro-paths: [macros]
