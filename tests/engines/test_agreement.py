@@ -102,7 +102,8 @@ def test_estimates_agree(any_warehouse, options):
             RESULTS.filter(pl.col("block") < 3),
             {"ratios": {"r": ["y", "x3"]}, "missing": "attrition", "correction": "westfall_young"},
         ),
-        (RESULTS, {"draws": 999, "alternative": "greater"}),
+        # More draws than PostgreSQL sums in one run.
+        (RESULTS, {"metrics": ["y", "x1"], "draws": 5200, "alternative": "greater"}),
         (experiment([(1100, 1000)], effect=0.05), {}),
     ],
     ids=["exact", "stepped down", "drawn", "approximate"],
