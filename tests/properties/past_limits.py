@@ -1,6 +1,9 @@
 """Goes past each limit with memory and CPU time capped, and prints what came of it as JSON.
 
-python -m properties.past_limits INSTALLED.duckdb FOLDER
+python -m properties.past_limits FOLDER [INSTALLED.duckdb]
+
+With a database, it tries the limits that every surface has, and without one, Python's own. They are
+apart since the cap also counts the addresses that polars and DuckDB reserve, and never give back.
 """
 
 import json
@@ -131,17 +134,22 @@ def refusal(call):
     return None
 
 
+def refused_in_python(folder):
+    score_with_two_million_factors()
+    return [(words, "python", refusal(call)) for words, call in in_python(folder).items()]
+
+
+def refused_everywhere(folder, installed):
+    plain_sql = PlainSql(duckdb.connect(installed, read_only=True, config={"threads": 2}))
+    for words, (operation, case) in on_every_surface().items():
+        yield words, "python", refusal(partial(case.run, operation))
+        yield words, "sql", refusal(partial(case.run, operation, plain_sql))
+        yield words, "command", refusal(partial(by_command, operation, case, folder))
+
+
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (GIGABYTES * 2**30,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
-    plain_sql = PlainSql(duckdb.connect(sys.argv[1], read_only=True, config={"threads": 2}))
-    folder = Path(sys.argv[2])
-    refusals = [(words, "python", refusal(call)) for words, call in in_python(folder).items()]
-    for words, (operation, case) in on_every_surface().items():
-        refusals += [
-            (words, "python", refusal(partial(case.run, operation))),
-            (words, "sql", refusal(partial(case.run, operation, plain_sql))),
-            (words, "command", refusal(partial(by_command, operation, case, folder))),
-        ]
-    score_with_two_million_factors()
-    print(json.dumps(refusals))
+    folder, installed = Path(sys.argv[1]), sys.argv[2:]
+    refusals = refused_everywhere(folder, *installed) if installed else refused_in_python(folder)
+    print(json.dumps(list(refusals)))

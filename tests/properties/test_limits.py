@@ -11,12 +11,14 @@ import pytest
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere RLIMIT_DATA does not cap memory.")
-def test_every_limit_under_a_cap(installed_file):
+@pytest.mark.parametrize("surfaces", [{"python"}, {"python", "sql", "command"}], ids=len)
+def test_every_limit_under_a_cap(installed_file, surfaces):
+    database = [installed_file] if "sql" in surfaces else []
     # Each thread reserves memory, so their number must not follow the machine.
     threads = ["POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"]
     with tempfile.TemporaryDirectory() as folder:
         child = subprocess.run(
-            [sys.executable, "-m", "properties.past_limits", installed_file, folder],
+            [sys.executable, "-m", "properties.past_limits", folder, *database],
             cwd=Path(__file__).parents[1],
             env=os.environ | dict.fromkeys(threads, "2"),
             capture_output=True,
@@ -25,5 +27,5 @@ def test_every_limit_under_a_cap(installed_file):
         )
     assert child.returncode == 0, child.stderr
     refusals = json.loads(child.stdout)
-    assert {surface for _, surface, _ in refusals} == {"python", "sql", "command"}
+    assert {surface for _, surface, _ in refusals} == surfaces
     assert [case for case in refusals if case[0] not in (case[2] or "")] == []
