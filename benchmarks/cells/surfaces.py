@@ -291,6 +291,8 @@ def _spark_session(folder):
         "spark.driver.extraJavaOptions": f"-Dderby.system.home={folder}",
         "spark.driver.memory": "8g",
         "spark.local.dir": str(folder),
+        # The catalog goes with the session, and the next could not reuse its tables' folders.
+        "spark.sql.warehouse.dir": str(folder / f"warehouse_{uuid.uuid4().hex}"),
         "spark.sql.shuffle.partitions": str(2 * os.cpu_count()),
     }
     session = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
