@@ -39,7 +39,7 @@
 {% endmacro %}
 
 {# A join would write every pick to disk, so a bundle's entries are arrays. So would sums that
-   outgrew work_mem, so the draws go in runs. #}
+   outgrew work_mem, so the draws go in runs. Reading `entries` makes the bundles the outer loop. #}
 {% macro postgres__picked_terms(terms, place) %}
         (
             with tables as materialized (
