@@ -46,16 +46,16 @@ def within_reach(store: Store, source: Source) -> Source:
 def table_name(table: TableLike) -> str | None:
     """What an experiment remembers of a table. A file's folder may differ from run to run."""
     if isinstance(table, NamedSource):
-        return _without_secrets(table.name)
+        return _fit_to_store(table.name)
     if isinstance(table, os.PathLike) or (isinstance(table, str) and _is_path(table)):
         return Path(table).name
-    return _without_secrets(table) if isinstance(table, str) else None
+    return _fit_to_store(table) if isinstance(table, str) else None
 
 
 def _is_path(text: str) -> bool:
     return bool(Path(text).suffix) and is_file(text)
 
 
-def _without_secrets(name: str) -> str:
+def _fit_to_store(name: str) -> str:
     """Any parameter of a URL may be its signature."""
     return without_passwords(re.sub(r"(?s)(://[^?]*\?).*", r"\1***", name))

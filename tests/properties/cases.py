@@ -5,7 +5,6 @@ MLSTRAT_EXAMPLES=20 runs twenty times the examples, and fresh ones each time.
 
 import os
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -56,14 +55,18 @@ class Case(NamedTuple):
     def run(self, operation, surface=mls):
         return getattr(surface, operation)(self.frame, **self.arguments)
 
-    def expected(self, operation):
-        """The result. A case whose size or options do not go together does not count."""
+    def tried(self, operation):
+        """The result, or None for a case whose size or options do not go together."""
         try:
             return self.run(operation)
         except mls.InputError as error:
             if not re.search(EXPECTED_REFUSALS, str(error)):
                 raise
-            reject()
+            return None
+
+    def expected(self, operation):
+        result = self.tried(operation)
+        return reject() if result is None else result
 
     def renamed(self, names):
         """With other names for some columns, in the table and in the arguments."""
@@ -191,8 +194,8 @@ def with_every_option(operation, layout=None):
     while wanted:
         assert pool, f"Every study with {wanted} was refused."
         pool.sort(key=lambda case: len(options(case) & wanted))
-        with suppress(mls.InputError):
-            expected = (case := pool.pop()).run(operation)
+        case = pool.pop()
+        if (expected := case.tried(operation)) is not None:
             wanted -= options(case)
             yield case, expected
 

@@ -57,33 +57,35 @@ def test_the_limit_is_for_databases_that_the_product_opens(tmp_path, monkeypatch
         mls.connect()
 
 
-def test_design_and_analysis_spill_what_does_not_fit(tmp_path, monkeypatch):
-    """The cohort alone is larger than the limit."""
+@pytest.fixture
+def cramped(tmp_path, monkeypatch):
     monkeypatch.setenv("MLSTRAT_MEMORY_LIMIT", "200MB")
     with mls.connect(tmp_path / "shop.duckdb") as warehouse:
-        result = warehouse.sql("""
-            SET threads = 2;
-            CREATE VIEW cohort AS
-            SELECT range AS id, sin(range) AS score, repeat('x', 200) || range AS note
-            FROM range(1000000);
-            CREATE TEMP TABLE results AS
-            SELECT *, score + cos(7 * id) + (arm = 'treatment')::INT AS y
-            FROM mlstrat_assign('cohort', unit := 'id', seed := 1);
-            FROM mlstrat_analyze('results', unit := 'id', metrics := 'y', score := 'score')""")
+        warehouse.sql("SET threads = 2")
+        yield warehouse
+
+
+def test_design_and_analysis_spill_what_does_not_fit(cramped):
+    """The cohort alone is larger than the limit."""
+    result = cramped.sql("""
+        CREATE VIEW cohort AS
+        SELECT range AS id, sin(range) AS score, repeat('x', 200) || range AS note
+        FROM range(1000000);
+        CREATE TEMP TABLE results AS
+        SELECT *, score + cos(7 * id) + (arm = 'treatment')::INT AS y
+        FROM mlstrat_assign('cohort', unit := 'id', seed := 1);
+        FROM mlstrat_analyze('results', unit := 'id', metrics := 'y', score := 'score')""")
     assert result.select("effect", "n").row(0) == pytest.approx((1, 500_000), abs=0.01)
 
 
-def test_an_analysis_larger_than_the_limit_spills(tmp_path, monkeypatch):
+def test_an_analysis_larger_than_the_limit_spills(cramped):
     """The columns that it reads take 200 MB, and it keeps more than one copy."""
-    monkeypatch.setenv("MLSTRAT_MEMORY_LIMIT", "200MB")
-    with mls.connect(tmp_path / "shop.duckdb") as warehouse:
-        result = warehouse.sql("""
-            SET threads = 2;
-            CREATE VIEW results AS
-            SELECT range AS id, id // 4 AS block, if(id % 2 = 0, 'control', 'new') AS arm,
-                sin(id) AS x, x + cos(7 * id) + id % 2 AS y
-            FROM range(4200000);
-            FROM mlstrat_analyze('results', unit := 'id', metrics := 'y', covariates := 'x')""")
+    result = cramped.sql("""
+        CREATE VIEW results AS
+        SELECT range AS id, id // 4 AS block, if(id % 2 = 0, 'control', 'new') AS arm,
+            sin(id) AS x, x + cos(7 * id) + id % 2 AS y
+        FROM range(4200000);
+        FROM mlstrat_analyze('results', unit := 'id', metrics := 'y', covariates := 'x')""")
     assert result.select("effect", "n").row(0) == pytest.approx((1, 2_100_000), abs=0.01)
 
 
